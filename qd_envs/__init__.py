@@ -1,0 +1,37 @@
+"""Quality diversity tasks, and Gymnasium environments for them. Importing this registers the ids."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+import gymnasium
+
+from qd_envs.task import Evaluation, Task
+
+__all__ = ["TASKS", "Evaluation", "Task", "make_task"]
+
+# Named, not imported, so that using one task does not load the others' libraries.
+TASKS = {
+    "arm": "qd_envs.arm:ArmTask",
+    "maze": "qd_envs.maze:MazeTask",
+    "gauntlet": "qd_envs.gauntlet:GauntletTask",
+    "lsi": "qd_envs.lsi:LatentIlluminationTask",
+}
+
+for _package, _name in [
+    ("arm", "Arm"),
+    ("maze", "Maze"),
+    ("gauntlet", "Gauntlet"),
+    ("lsi", "LatentIllumination"),
+]:
+    gymnasium.register(
+        f"qd_envs/{_name}-v0",
+        entry_point=f"qd_envs.{_package}.env:{_name}Env",
+        vector_entry_point=f"qd_envs.{_package}.env:{_name}VectorEnv",
+    )
+
+
+def make_task(name: str, **options: Any) -> Task:
+    """Builds the built-in task called ``name``. ``options`` go to its class."""
+    if name not in TASKS:
+        raise ValueError(f"Unknown task {name!r}. The built-in tasks are {', '.join(TASKS)}.")
+    return resolve_name(TASKS[name])(**options)

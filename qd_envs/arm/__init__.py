@@ -1,0 +1,5 @@
+"""A planar robot arm."""
+
+from qd_envs.arm.task import ArmTask
+
+__all__ = ["ArmTask"]

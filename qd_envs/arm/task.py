@@ -1,0 +1,43 @@
+"""The arm as a task."""
+
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qd_envs.task import Evaluation, as_solutions
+
+
+class ArmTask:
+    """Reach every point with a planar arm of unit links, keeping the joint angles alike.
+
+    A solution is one angle per joint, in radians, never clipped. The objective is
+    ``100 * (1 - variance of the angles)``. The features are the cosines, then the sines, of each link's
+    direction. The ``endpoint`` measure is the position of the tip.
+
+    Args:
+        joints: The number of joints.
+    """
+
+    def __init__(self, *, joints: int = 10) -> None:
+        if not isinstance(joints, Integral) or joints < 1:
+            raise ValueError(f"joints must be a whole number of at least 1, but got {joints!r}.")
+        self.solution_dim = int(joints)
+        self.feature_dim = 2 * self.solution_dim
+        self.measure_ranges = {"endpoint": [(-float(joints), float(joints))] * 2}
+        self.settings = {"iterations": 1000, "batch_size": 100, "sigma": 0.1, "judgments": 1000}
+
+    def initial_solutions(self, n: int, seed: int | None = None) -> np.ndarray:
+        """Returns ``(n, joints)`` angles, uniform in ±π."""
+        return np.random.default_rng(seed).uniform(-np.pi, np.pi, (n, self.solution_dim))
+
+    def evaluate(self, solutions: ArrayLike) -> Evaluation:
+        """Evaluates ``(n, joints)`` angles."""
+        angles = as_solutions(solutions, self.solution_dim)
+        directions = np.cumsum(angles, axis=1)
+        links = np.stack([np.cos(directions), np.sin(directions)], axis=1)
+        return Evaluation(
+            objective=100 * (1 - angles.var(axis=1)),
+            features=links.reshape(len(angles), self.feature_dim),
+            measures={"endpoint": links.sum(axis=2)},
+        )

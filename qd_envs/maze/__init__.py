@@ -1,0 +1,6 @@
+"""The Kheperax maze."""
+
+from qd_envs.maze.layout import Layout
+from qd_envs.maze.task import MazeTask
+
+__all__ = ["Layout", "MazeTask"]

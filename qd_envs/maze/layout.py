@@ -1,0 +1,141 @@
+"""Where a maze's walls, start and target are."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MAX_WALLS = 10_000
+MAX_COORDINATE = 1e6
+MIN_LENGTH = 1e-6
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Layout:
+    """A maze's geometry. The defaults are Kheperax's.
+
+    Args:
+        walls: ``(n, 4)`` segments, each ``x1, y1, x2, y2``. Four more always run round ``bounds``.
+        start: The robot's ``x, y`` and heading, in radians anticlockwise from +x.
+        target: The goal's ``x, y`` and radius. Only the energy objective works without one.
+        bounds: The arena's lower left and upper right corners, ``x1, y1, x2, y2``.
+    """
+
+    walls: np.ndarray
+    start: tuple[float, ...]
+    target: tuple[float, ...] | None
+    bounds: tuple[float, ...]
+
+    def __init__(
+        self,
+        walls: ArrayLike,
+        start: ArrayLike = (0.15, 0.15, math.pi / 2),
+        target: ArrayLike | None = None,
+        bounds: ArrayLike = (0.0, 0.0, 1.0, 1.0),
+    ) -> None:
+        vars(self).update(
+            walls=_checked_walls(walls),
+            start=_numbers("start", start, "x, y, heading"),
+            target=None if target is None else _numbers("target", target, "x, y, radius"),
+            bounds=_numbers("bounds", bounds, "x1, y1, x2, y2"),
+        )
+        left, bottom, right, top = np.array(self.bounds, np.float32)
+        if min(right - left, top - bottom) < MIN_LENGTH:
+            raise ValueError(
+                f"bounds must be x1, y1, x2, y2 with x1 < x2 and y1 < y2, but got {self.bounds}."
+            )
+        for name, point in [("start", self.start), ("target", self.target)]:
+            if point and not (left <= point[0] <= right and bottom <= point[1] <= top):
+                raise ValueError(f"The {name} {point[:2]} is outside the bounds {self.bounds}.")
+        if self.target and self.target[2] <= 0:
+            raise ValueError(f"The target's radius must be positive, but got {self.target[2]}.")
+        # One wall may overhang the border, but one that lies wholly beyond it means the bounds were forgotten.
+        xs, ys = self.walls[:, 0::2].T.astype(np.float32), self.walls[:, 1::2].T.astype(np.float32)
+        beyond = (xs < left).all(0) | (xs > right).all(0) | (ys < bottom).all(0) | (ys > top).all(0)
+        if beyond.any():
+            wall = self.walls[beyond][0].tolist()
+            raise ValueError(f"The wall {wall} is outside the bounds {self.bounds}. Give larger bounds.")
+
+    @property
+    def all_walls(self) -> np.ndarray:
+        """The walls and the border, each once."""
+        left, bottom, right, top = self.bounds
+        corners = [(left, bottom), (right, bottom), (right, top), (left, top)]
+        border = np.hstack([corners, np.roll(corners, 1, axis=0)])
+        return np.unique(np.vstack([self.walls, border]) + 0.0, axis=0)
+
+    def quad(self) -> "Layout":
+        """Mirrors the maze in both axes, and starts the robot at the origin, where the four copies meet."""
+        left, bottom, right, top = self.bounds
+        if (left, bottom) != (0, 0):
+            raise ValueError(f"A quad maze mirrors one whose bounds start at 0, 0, but got {self.bounds}.")
+        mirrored = [self.walls * [x, y, x, y] for x in (1, -1) for y in (1, -1)]
+        return replace(
+            self, walls=np.vstack(mirrored), start=(0, 0, self.start[2]), bounds=(-right, -top, right, top)
+        )
+
+
+def _numbers(name: str, values: ArrayLike, meaning: str) -> tuple[float, ...]:
+    numbers = np.asarray(values, float)
+    if numbers.shape != (len(meaning.split()),) or not (abs(numbers) <= MAX_COORDINATE).all():
+        raise ValueError(
+            f"{name} must be {meaning}, finite and within ±{MAX_COORDINATE:g}, but got {values}."
+        )
+    return tuple(numbers.tolist())
+
+
+def check_wall(wall: ArrayLike) -> None:
+    """Refuses a wall that the float32 simulation cannot hold."""
+    ends = _numbers("A wall", wall, "x1, y1, x2, y2")
+    if math.dist(np.float32(ends[:2]), np.float32(ends[2:])) < MIN_LENGTH:
+        raise ValueError(f"The wall {list(ends)} has no length.")
+
+
+def _checked_walls(walls: ArrayLike) -> np.ndarray:
+    table = np.array(walls, float)
+    if table.size == 0:
+        table = table.reshape(0, 4)
+    if table.ndim != 2 or table.shape[1] != 4:
+        raise ValueError(f"Expected walls with shape (n, 4), but got shape {table.shape}.")
+    if len(table) > MAX_WALLS:
+        raise ValueError(f"A maze has at most {MAX_WALLS:,} walls, but got {len(table):,}.")
+    for wall in table:
+        check_wall(wall)
+    table.flags.writeable = False
+    return table
+
+
+# The coordinates are those of Kheperax 0.2.0 (Grillotti and Cully, MIT licence). Walls that lie on the border
+# matter in the quad forms, where that border is gone.
+LAYOUTS = {
+    "standard": Layout(
+        [
+            (0.25, 0.25, 0.25, 0.75),
+            (0.14, 0.45, 0.0, 0.65),
+            (0.25, 0.75, 0.0, 0.8),
+            (0.25, 0.75, 0.66, 0.875),
+            (0.355, 0.0, 0.525, 0.185),
+            (0.25, 0.5, 0.75, 0.215),
+            (1.0, 0.25, 0.435, 0.55),
+            (0.0, 0.8, 0.0, 1.0),
+            (0.355, 0.0, 1.0, 0.0),
+        ],
+        target=(0.15, 0.9, 0.05),
+    ),
+    "pointmaze": Layout(
+        [(0.0, 0.25, 0.75, 0.25), (0.25, 0.6, 1.0, 0.6), (0.0, 0.25, 0.0, 1.0)], target=(0.9, 0.9, 0.05)
+    ),
+    "snake": Layout(
+        [
+            (0.2, 0.0, 0.2, 0.8),
+            (0.0, 0.2, 0.0, 1.0),
+            (0.2, 0.0, 1.0, 0.0),
+            (0.2, 0.8, 0.8, 0.8),
+            (0.2, 0.4, 0.8, 0.4),
+            (0.4, 0.6, 1.0, 0.6),
+            (0.4, 0.2, 1.0, 0.2),
+        ],
+        target=(0.9, 0.1, 0.05),
+    ),
+}

@@ -1,0 +1,115 @@
+"""The kernel that runs whole episodes.
+
+Each thread steps one block of lanes. Between chunks of steps it copies out the paths, and gives the lane of
+each finished robot to the next one in the queue. Most robots soon hit a wall, so this saves most of the steps.
+"""
+
+import numpy as np
+
+from qd_envs.maze.rules import World, step_reward
+from qd_envs.maze.simulation import COS, SIN, WAS_STUCK, X, Y, act, observe, restart, sense, state_rows
+from qd_envs.robot.compiling import inlined, kernel
+from qd_envs.robot.direction import measure_direction, quadrant
+from qd_envs.robot.elementwise import where
+from qd_envs.robot.lanes import WIDTH, any_lane, lane_rows, load, store
+from qd_envs.robot.mlp import forward, put_weights, unit_count
+from qd_envs.robot.threads import claim
+
+CHUNK = 16
+# Rows of a chunk's log. After them come x, y and the heading's quadrant before each step.
+RUNNING, STEPS, REWARD, LAST_TICKS, STEADY, HISTORY = range(6)
+
+
+@inlined
+def _run_chunk(
+    world: World,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    units: np.ndarray,
+    state: np.ndarray,
+    keys: np.ndarray,
+    log: np.ndarray,
+) -> None:
+    running = load(log, RUNNING) > 0.0
+    store(log, STEPS, 0.0)
+    store(log, REWARD, 0.0)
+    for step in range(CHUNK):
+        store(log, HISTORY + 3 * step, load(state, X))
+        store(log, HISTORY + 3 * step + 1, load(state, Y))
+        store(log, HISTORY + 3 * step + 2, quadrant(load(state, COS), load(state, SIN)))
+        # Once the bumpers have caught up with a stuck robot, every later step is the same as this one.
+        store(log, STEADY, load(state, WAS_STUCK))
+        sense(world, state, keys)
+        observe(world, state, units)
+        outputs = forward(weights, sizes, units)
+        ticks, reached, timed_out = act(world, state, keys, load(units, outputs), load(units, outputs + 1))
+        reward = step_reward(world, ticks, reached | timed_out)
+        store(log, LAST_TICKS, ticks)
+        store(log, REWARD, load(log, REWARD) + where(running, reward, 0.0))
+        store(log, STEPS, load(log, STEPS) + where(running, 1.0, 0.0))
+        running = running & ~(reached | timed_out)
+        if not any_lane(running):
+            break
+    store(log, RUNNING, where(running, 1.0, 0.0))
+
+
+@kernel
+def run_episodes(
+    queue: np.ndarray,
+    world: World,
+    sizes: np.ndarray,
+    solutions: np.ndarray,
+    noise_keys: np.ndarray,
+    returns: np.ndarray,
+    paths: np.ndarray,
+    directions: np.ndarray,
+) -> None:
+    """Fills ``returns``, ``paths`` and ``directions`` for each solution that it claims from ``queue``."""
+    state, log = lane_rows(state_rows(world)), lane_rows(HISTORY + 3 * CHUNK)
+    weights, units = lane_rows(solutions.shape[1]), lane_rows(unit_count(sizes))
+    keys = np.zeros(WIDTH, np.uint64)
+    quadrants = np.empty((WIDTH, world.steps), np.uint8)
+    robots, steps, totals = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64), np.zeros(WIDTH)
+    noisy = len(world.quantiles) > 0
+    waiting = True
+
+    while True:
+        for lane in range(WIDTH):
+            if waiting and log[RUNNING, lane] == 0:
+                robot = claim(queue)
+                waiting = robot < len(solutions)
+                if waiting:
+                    restart(world, state, lane)
+                    put_weights(weights, lane, solutions, robot)
+                    keys[lane] = noise_keys[robot] if noisy else 0
+                    robots[lane], steps[lane], totals[lane], log[RUNNING, lane] = robot, 0, 0.0, 1.0
+        if not any_lane(load(log, RUNNING) > 0.0):
+            return
+        _run_chunk(world, sizes, weights, units, state, keys, log)
+
+        for lane in range(WIDTH):
+            count = int(log[STEPS, lane])
+            if count == 0:
+                continue
+            robot, done = robots[lane], steps[lane]
+            for step in range(count):
+                paths[robot, np.uint64(2 * (done + step))] = log[HISTORY + 3 * step, lane]
+                paths[robot, np.uint64(2 * (done + step) + 1)] = log[HISTORY + 3 * step + 1, lane]
+                quadrants[lane, np.uint64(done + step)] = np.int32(log[HISTORY + 3 * step + 2, lane])
+            steps[lane] = done = done + count
+            totals[lane] += log[REWARD, lane]
+            if log[RUNNING, lane] > 0:
+                if noisy or log[STEADY, lane] < 0:
+                    continue
+                ticks = np.float64(log[LAST_TICKS, lane])
+                totals[lane] += (world.steps - done - 1) * step_reward(world, ticks, False)
+                totals[lane] += step_reward(world, ticks, True)
+                last = quadrants[lane, done - 1]
+                for step in range(done, world.steps):
+                    quadrants[lane, np.uint64(step)] = last
+                steps[lane], log[RUNNING, lane] = world.steps, 0.0
+            x, y = paths[robot, 2 * done - 2], paths[robot, 2 * done - 1]
+            for step in range(done, world.steps):
+                paths[robot, np.uint64(2 * step)], paths[robot, np.uint64(2 * step + 1)] = x, y
+            returns[robot] = totals[lane]
+            measure_direction(quadrants[lane], steps[lane], directions[robot])

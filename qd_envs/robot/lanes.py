@@ -1,0 +1,166 @@
+"""A SIMD type for Numba kernels: one float32 for each of ``WIDTH`` robots.
+
+``load`` gives lanes, which take ``+ - * / abs`` and comparisons, with each other or with scalars. A
+comparison gives a mask, which takes ``& | ^ ~``. LLVM maps them to whatever vector registers the CPU has.
+Spelling the vectors out keeps the speed from resting on the auto-vectoriser's cost model.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from qd_envs.robot.compiling import inlined
+
+# Two AVX-512 registers, so that one's arithmetic hides the other's latency.
+WIDTH = 32
+_ALIGNMENT = 64
+
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_BITS = ir.VectorType(ir.IntType(1), WIDTH)
+
+
+class Lanes(types.Type):
+    """Numba's type for ``WIDTH`` floats."""
+
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+class Mask(types.Type):
+    """Numba's type for ``WIDTH`` booleans."""
+
+    def __init__(self) -> None:
+        super().__init__("Mask")
+
+
+LANES, MASK = Lanes(), Mask()
+register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+register_model(Mask)(lambda manager, kind: models.PrimitiveModel(manager, kind, _BITS))
+
+
+def _widen(context: Any, builder: Any, kind: types.Type, value: Any) -> Any:
+    """Copies a scalar to every lane, and leaves vectors alone."""
+    if kind in (LANES, MASK):
+        return value
+    scalar = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_FLOATS(None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def define(function: Callable[..., Any], result: types.Type, emit: Callable[..., Any], arity: int) -> None:
+    """Makes ``function`` compile to ``emit(builder, *vectors)`` when any of its arguments is a vector."""
+
+    def result_of(*kinds: types.Type | None) -> types.Type | None:
+        return result if LANES in kinds or MASK in kinds else None
+
+    typers = [lambda a: result_of(a), lambda a, b: result_of(a, b), lambda a, b, c: result_of(a, b, c)]
+    type_callable(function)(lambda context: typers[arity - 1])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = zip(signature.args, values, strict=True)
+        return emit(builder, *(_widen(context, builder, kind, value) for kind, value in arguments))
+
+    for first in range(arity):
+        for vector in (Lanes, Mask):
+            lower_builtin(function, *[types.Number] * first, vector, *[types.Any] * (arity - first - 1))(
+                lower
+            )
+
+
+def llvm_function(name: str) -> Callable[..., Any]:
+    """Returns an ``emit`` for ``define`` that calls one of LLVM's own functions."""
+
+    def emit(builder: Any, *vectors: Any) -> Any:
+        signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
+        callee = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{WIDTH}f32")
+        return builder.call(callee, vectors)
+
+    return emit
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
+
+
+for _operators, _result, _emit in [
+    ((operator.add, operator.iadd), LANES, ir.IRBuilder.fadd),
+    ((operator.sub, operator.isub), LANES, ir.IRBuilder.fsub),
+    ((operator.mul, operator.imul), LANES, ir.IRBuilder.fmul),
+    ((operator.truediv, operator.itruediv), LANES, ir.IRBuilder.fdiv),
+    ((operator.and_, operator.iand), MASK, ir.IRBuilder.and_),
+    ((operator.or_, operator.ior), MASK, ir.IRBuilder.or_),
+    ((operator.xor,), MASK, ir.IRBuilder.xor),
+    ((operator.lt,), MASK, _comparison("<")),
+    ((operator.le,), MASK, _comparison("<=")),
+    ((operator.gt,), MASK, _comparison(">")),
+    ((operator.ge,), MASK, _comparison(">=")),
+]:
+    for _operator in _operators:
+        define(_operator, _result, _emit, 2)
+define(operator.neg, LANES, ir.IRBuilder.fneg, 1)
+define(operator.invert, MASK, ir.IRBuilder.not_, 1)
+define(abs, LANES, llvm_function("fabs"), 1)
+
+
+def _is_rows(kind: types.Type) -> bool:
+    return isinstance(kind, types.Array) and (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
+
+
+def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [values[1]], inbounds=True)
+
+
+@intrinsic
+def load(typing: Any, rows: Any, row: Any) -> Any:
+    """``load(rows, row)`` reads one row of a float32 array shaped ``(n, WIDTH)`` as lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_row_pointer(context, builder, signature, values), align=4)
+
+    return (LANES(rows, types.intp), emit) if _is_rows(rows) else None
+
+
+@intrinsic
+def store(typing: Any, rows: Any, row: Any, value: Any) -> Any:
+    """``store(rows, row, value)`` writes lanes, or one scalar to every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _widen(context, builder, value, values[2])
+        builder.store(vector, _row_pointer(context, builder, signature, values), align=4)
+        return context.get_dummy_value()
+
+    return (types.none(rows, types.intp, value), emit) if _is_rows(rows) else None
+
+
+@intrinsic
+def broadcast(typing: Any, value: Any) -> Any:
+    """``broadcast(scalar)`` gives lanes, to start a variable that a loop updates."""
+    return LANES(value), lambda context, builder, signature, values: _widen(
+        context, builder, value, values[0]
+    )
+
+
+@intrinsic
+def any_lane(typing: Any, mask: Any) -> Any:
+    """``any_lane(mask)`` is whether the mask holds anywhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = ir.IntType(WIDTH)
+        return builder.icmp_unsigned("!=", builder.bitcast(values[0], bits), bits(0))
+
+    return types.boolean(MASK), emit
+
+
+@inlined
+def lane_rows(count: int) -> np.ndarray:
+    """Returns zeros shaped ``(count, WIDTH)``, aligned so that no vector straddles two cache lines."""
+    padded = np.zeros(count * WIDTH + _ALIGNMENT // 4, np.float32)
+    skip = (_ALIGNMENT - np.intp(padded.ctypes.data) % _ALIGNMENT) // 4
+    return padded[skip : skip + count * WIDTH].reshape((count, WIDTH))

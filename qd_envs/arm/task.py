@@ -5,6 +5,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qd_envs.canvas import BODY, HIGHLIGHT, INK, TRAIL, Canvas
 from qd_envs.task import Evaluation, as_solutions
 
 
@@ -41,3 +42,17 @@ class ArmTask:
             features=links.reshape(len(angles), self.feature_dim),
             measures={"endpoint": links.sum(axis=2)},
         )
+
+    def render(self, solution: ArrayLike) -> np.ndarray:
+        """Draws one pose inside the disc that the arm can reach, as ``(400, 400, 3)`` uint8."""
+        links = self.evaluate(np.asarray(solution)[None]).features.reshape(2, -1).T
+        joints = np.vstack([[0, 0], links.cumsum(axis=0)])
+        reach = self.solution_dim
+        canvas = Canvas((-reach, -reach, reach, reach))
+        canvas.disc(joints[0], reach, "#f1f3f5")
+        canvas.line(joints, TRAIL, 5)
+        for joint in joints:
+            canvas.disc(joint, reach / 60, BODY)
+        canvas.disc(joints[0], reach / 40, INK)
+        canvas.disc(joints[-1], reach / 30, HIGHLIGHT)
+        return canvas.picture()

@@ -1,13 +1,25 @@
 """The kernel that runs whole episodes.
 
 Each thread steps one block of lanes. Between chunks of steps it copies out the paths, and gives the lane of
-each finished robot to the next one in the queue. Most robots soon hit a wall, so this saves most of the steps.
+each finished robot to the next one in the queue. A robot that is stuck on a wall counts as finished.
 """
 
 import numpy as np
 
 from qd_envs.maze.rules import World, step_reward
-from qd_envs.maze.simulation import COS, SIN, WAS_STUCK, X, Y, act, observe, restart, sense, state_rows
+from qd_envs.maze.simulation import (
+    COS,
+    SIN,
+    WAS_STUCK,
+    X,
+    Y,
+    act,
+    observe,
+    pad_path,
+    restart,
+    sense,
+    state_rows,
+)
 from qd_envs.robot.compiling import inlined, kernel
 from qd_envs.robot.direction import measure_direction, quadrant
 from qd_envs.robot.elementwise import where
@@ -108,8 +120,6 @@ def run_episodes(
                 for step in range(done, world.steps):
                     quadrants[lane, np.uint64(step)] = last
                 steps[lane], log[RUNNING, lane] = world.steps, 0.0
-            x, y = paths[robot, 2 * done - 2], paths[robot, 2 * done - 1]
-            for step in range(done, world.steps):
-                paths[robot, np.uint64(2 * step)], paths[robot, np.uint64(2 * step + 1)] = x, y
+            pad_path(paths, robot, done)
             returns[robot] = totals[lane]
             measure_direction(quadrants[lane], steps[lane], directions[robot])

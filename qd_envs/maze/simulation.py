@@ -118,3 +118,12 @@ def act(world: World, state: np.ndarray, keys: np.ndarray, left: Value, right: V
             break
         sense(world, state, keys)
     return total, reached, load(state, TICK) >= world.steps * world.action_repeat
+
+
+@inlined
+def pad_path(paths: np.ndarray, robot: int, steps: int) -> None:
+    """Repeats the last of a robot's first ``steps`` positions to the end of its row."""
+    x, y = paths[robot, 2 * steps - 2], paths[robot, 2 * steps - 1]
+    rest = paths[robot, 2 * steps :]
+    for step in range(len(rest) // 2):
+        rest[2 * step], rest[2 * step + 1] = x, y

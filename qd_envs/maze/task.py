@@ -2,22 +2,29 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qd_envs.checks import one_of, real_number, whole_number
+from qd_envs.maze import pictures
 from qd_envs.maze.layout import LAYOUTS, MAX_COORDINATE, MIN_LENGTH, Layout
 from qd_envs.maze.rollout import run_episodes
 from qd_envs.maze.rules import DISTANCE_COST, ENERGY, OBJECTIVES, TARGET, World, touches
+from qd_envs.maze.wall_file import read_layout
 from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
+from qd_envs.robot.drawing import Scene
 from qd_envs.robot.geometry import nearest_point, wall_table
 from qd_envs.robot.lanes import WIDTH
 from qd_envs.robot.mlp import Policies, initial_weights, layer_sizes, weight_count
 from qd_envs.robot.noise import noise_keys, normal_quantiles
 from qd_envs.robot.threads import run_threaded
 from qd_envs.task import Evaluation, as_solutions
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_EPISODE_LENGTH = 100_000
 MAX_LASERS = 1_000
@@ -103,6 +110,7 @@ class MazeTask:
             action_repeat=action_repeat,
         )
         _check_start(self.world)
+        self.scene = Scene(self.layout.all_walls, self.layout.bounds, (x, y), self.layout.target, radius)
 
         self.sizes = layer_sizes(len(self.world.lasers) + 2, hidden_sizes, 2)
         self.solution_dim = weight_count(self.sizes)
@@ -151,6 +159,22 @@ class MazeTask:
         """Turns one solution, or ``(n, solution_dim)``, into a function from observations to actions."""
         return Policies(as_solutions(np.atleast_2d(solutions), self.solution_dim, np.float32), self.sizes)
 
+    def render(self, solution: ArrayLike) -> np.ndarray:
+        """Draws one solution's path, as ``(height, width, 3)`` uint8."""
+        return pictures.render_path(self, solution)
+
+    def animate(self, solution: ArrayLike) -> np.ndarray:
+        """Films one solution with its lasers, until it stops, as ``(frames, height, width, 3)`` uint8."""
+        return pictures.animate_rollout(self, solution)
+
+    def draw_background(self, ax: "Axes") -> None:
+        """Draws the walls, start and target over an archive's heat map."""
+        self.scene.draw(ax)
+
+    def save_pictures(self, folder: str | os.PathLike[str], elites: Mapping[str, np.ndarray]) -> None:
+        """Writes ``paths.png``, and ``rollout.gif`` of the elite that ends nearest the target."""
+        pictures.save_pictures(self, folder, elites)
+
 
 def _checked_seed(seed: int) -> int:
     return whole_number("seed", seed, 0, 2**64 - 1)
@@ -159,7 +183,18 @@ def _checked_seed(seed: int) -> int:
 def _find_layout(layout: str | os.PathLike[str] | Layout) -> Layout:
     if isinstance(layout, Layout):
         return layout
-    return LAYOUTS[one_of("layout", layout, LAYOUTS)]
+    if not isinstance(layout, str | os.PathLike):
+        raise TypeError(
+            f"layout must be a name, a path or a Layout, but got a {type(layout).__name__}. Wrap an array of "
+            "walls in qd_envs.maze.Layout, and pass a Kheperax config through qd_envs.maze.kheperax_options."
+        )
+    if isinstance(layout, str) and layout in LAYOUTS:
+        return LAYOUTS[layout]
+    if not os.path.isfile(layout):
+        raise ValueError(
+            f"layout must be {', '.join(LAYOUTS)} or a wall file, but there is no file '{layout}'."
+        )
+    return read_layout(layout)
 
 
 def _laser_table(angles: ArrayLike, ranges: ArrayLike, minus_one_out_of_range: bool) -> np.ndarray:

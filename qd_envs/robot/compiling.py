@@ -11,13 +11,18 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
+from qd_envs.robot import lanes
+
 # No fastmath: every kernel then rounds alike, so chaotic rollouts agree bit for bit between kernels.
 _OPTIONS = {"error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Lets kernels call ``function``, which stays a plain Python function for NumPy and JAX."""
-    return register_jitable(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Lets kernels call ``function``, which stays a plain Python function for NumPy and JAX.
+
+    It cannot allocate or return arrays: Numba's atomic reference counts would slow every inner loop.
+    """
+    return register_jitable(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,7 +35,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _source_digest(module_name: str) -> str:
     """Hashes a module and, transitively, each module of this package whose functions it imports."""
-    names = [module_name, "qd_envs.robot.lanes"]
+    names = [module_name, lanes.__name__]
     for name in names:
         for value in list(vars(sys.modules[name]).values()):
             source = getattr(value, "py_func", value)

@@ -13,9 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-
-from qd_envs.robot.compiling import inlined
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 # Two AVX-512 registers, so that one's arithmetic hides the other's latency.
 WIDTH = 32
@@ -158,7 +156,7 @@ def any_lane(typing: Any, mask: Any) -> Any:
     return types.boolean(MASK), emit
 
 
-@inlined
+@register_jitable
 def lane_rows(count: int) -> np.ndarray:
     """Returns zeros shaped ``(count, WIDTH)``, aligned so that no vector straddles two cache lines."""
     padded = np.zeros(count * WIDTH + _ALIGNMENT // 4, np.float32)

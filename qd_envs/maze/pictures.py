@@ -1,0 +1,70 @@
+"""Pictures of the maze's solutions."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qd_envs.canvas import save_gif
+from qd_envs.maze.stepping import MazeSimulator
+from qd_envs.robot.drawing import frame_steps, spread_out
+
+if TYPE_CHECKING:
+    from qd_envs.maze.task import MazeTask
+
+PATHS_SHOWN = 40
+
+
+def _paths(task: "MazeTask", solutions: ArrayLike) -> np.ndarray:
+    return task.evaluate(solutions).features.reshape(-1, task.world.steps, 2)
+
+
+def render_path(task: "MazeTask", solution: ArrayLike) -> np.ndarray:
+    return task.scene.frame(_paths(task, np.asarray(solution)[None])[0])
+
+
+def animate_rollout(task: "MazeTask", solution: ArrayLike) -> np.ndarray:
+    solutions = np.asarray(solution)[None]
+    path = _paths(task, solutions)[0]
+    # The film stops where the robot does, at the target or against a wall.
+    moves = np.flatnonzero(np.diff(path, axis=0).any(axis=1))
+    last = moves[-1] + 2 if len(moves) else 1
+    shown = set(frame_steps(last))
+
+    simulator, policy, rows = MazeSimulator(task, 1), task.policy(solutions), np.ones(1, bool)
+    simulator.reset(rows, np.random.default_rng(0), {"noise_keys": task.noise_keys(solutions)})
+    frames = [simulator.render(0)]
+    for step in range(1, last + 1):
+        simulator.step(rows, policy(simulator.observe()).astype(float))
+        if step in shown:
+            frames.append(simulator.render(0))
+    return np.stack(frames)
+
+
+def save_pictures(task: "MazeTask", folder: str | os.PathLike[str], elites: Mapping[str, np.ndarray]) -> None:
+    from matplotlib.figure import Figure  # Slow to import, and evaluating does not need it.
+
+    solutions = elites["solution"]
+    if not len(solutions):
+        return
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    result = task.evaluate(solutions)
+    ends, scene = result.measures["endpoint"], task.scene
+
+    shown = spread_out(ends, PATHS_SHOWN)
+    figure = Figure(figsize=(6.4, 5.4), layout="constrained")
+    ax = figure.subplots()
+    lines = scene.draw_paths(ax, result.features[shown].reshape(len(shown), -1, 2), result.objective[shown])
+    figure.colorbar(lines, label="objective")
+    ax.set(title=f"Paths of {len(shown)} of {len(solutions):,} elites", xlabel="x", ylabel="y")
+    figure.savefig(folder / "paths.png", dpi=110)
+
+    if task.layout.target:
+        filmed = np.linalg.norm(ends - task.layout.target[:2], axis=1).argmin()
+    else:
+        filmed = np.linalg.norm(ends - scene.start, axis=1).argmax()
+    save_gif(folder / "rollout.gif", animate_rollout(task, solutions[filmed]))

@@ -1,0 +1,82 @@
+"""From latents to images and their embeddings, with no work done twice."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from qd_envs.lsi.store import ImageStore
+
+# Images in memory at once. An interrupted run loses at most this many.
+CHUNK = 16
+
+
+class Generator(Protocol):
+    latent_shape: tuple[int, ...]
+    latent_dim: int
+
+    def identity(self, prompt: str) -> str: ...
+
+    def check_prompt(self, prompt: str) -> None: ...
+
+    def render(self, latents: torch.Tensor, prompt: str) -> torch.Tensor: ...
+
+    def seconds_per_image(self, prompt: str) -> float: ...
+
+
+class Embedder(Protocol):
+    identity: str
+
+    def embed(self, images: torch.Tensor) -> np.ndarray: ...
+
+
+class Studio:
+    """Renders float32 latents for one prompt, and remembers each image and embedding by its latent."""
+
+    def __init__(self, generator: Generator, prompt: str, folder: Path | None = None) -> None:
+        self.store = ImageStore(folder)
+        self._render: Callable[[torch.Tensor], torch.Tensor] = lambda latents: generator.render(
+            latents, prompt
+        )
+        # Part of every key, so that a reused folder cannot return another prompt's or model's image.
+        self._salt = generator.identity(prompt).encode(errors="replace")
+        # The judging page asks for images from its own threads, and a pipeline has state.
+        self._lock = threading.Lock()
+
+    def keys(self, latents: np.ndarray) -> list[str]:
+        return [hashlib.sha256(self._salt + latent.tobytes()).hexdigest()[:32] for latent in latents]
+
+    def images(self, latents: np.ndarray) -> torch.Tensor:
+        """Returns ``(n, 3, height, width)`` uint8 images. New ones stay on the device that made them."""
+        keys = self.keys(latents)
+        with self._lock:
+            stored = [self.store.load_image(key) for key in keys]
+            images = {
+                row: torch.from_numpy(x).permute(2, 0, 1) for row, x in enumerate(stored) if x is not None
+            }
+            if new := [row for row in range(len(keys)) if row not in images]:
+                rendered = self._render(torch.from_numpy(latents[new]))
+                for row, pixels in zip(new, rendered.permute(0, 2, 3, 1).cpu().numpy(), strict=True):
+                    self.store.save_image(keys[row], pixels)
+                images = {row: image.to(rendered.device) for row, image in images.items()}
+                images.update(zip(new, rendered, strict=True))
+        return torch.stack([images[row] for row in range(len(keys))])
+
+    def embed(self, latents: np.ndarray, model: Embedder) -> np.ndarray:
+        """Returns a unit vector for each of one or more latents, or zeros where its image is blank."""
+        keys = self.keys(latents)
+        row_of = {key: row for row, key in enumerate(keys)}
+        vectors = self.store.load_vectors(model.identity, row_of)
+        new = [key for key in row_of if key not in vectors]
+        for start in range(0, len(new), CHUNK):
+            chunk = new[start : start + CHUNK]
+            images = self.images(latents[[row_of[key] for key in chunk]])
+            shown = images.flatten(1).amax(1, keepdim=True).cpu().numpy() > 0
+            embedded = dict(zip(chunk, np.where(shown, model.embed(images), 0), strict=True))
+            self.store.save_vectors(model.identity, embedded)
+            vectors.update(embedded)
+        return np.stack([vectors[key] for key in keys])

@@ -15,7 +15,7 @@ _MARGIN = 8
 
 
 class Canvas:
-    """A white picture of ``bounds`` (``x1, y1, x2, y2``), with y upwards and a longer side of ``size`` pixels."""
+    """A white picture of ``bounds`` (``x1, y1, x2, y2``), y upwards, ``size`` pixels on its longer side."""
 
     def __init__(self, bounds: Sequence[float], size: int = 400) -> None:
         left, bottom, right, top = bounds

@@ -17,8 +17,8 @@ class MazeEnv(SimulatorEnv):
     Action: the left and right wheel speeds, as shares of ``max_speed``, clipped to ±1.
     Observation: each laser's distance, or -1 with nothing in range; then two bumpers, 1 if pressed, else -1.
     Reward: Kheperax's. By default, minus the sum of the squared wheel speeds.
-    Start: the layout's. ``reset(seed=...)`` seeds the noise. ``options={"noise_keys": ...}`` replays the noise
-    that ``evaluate`` gives a solution.
+    Start: the layout's. ``reset(seed=...)`` seeds the noise. ``options={"noise_keys": ...}`` replays the
+    noise that ``evaluate`` gives a solution.
     End: truncated after ``episode_length`` ticks, and terminated at the target if the objective has one. That
     step has ``objective``, ``features`` and ``measures`` in ``info``.
     """

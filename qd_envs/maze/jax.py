@@ -1,5 +1,6 @@
 """The maze as pure JAX functions, for GPUs and for QDax. Needs the ``jax`` extra."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -25,6 +26,10 @@ with needs_extra("jax"):
     import jax
     import jax.numpy as jnp
 
+# XLA fuses a small layer into its neighbours if it is not written as a matrix product.
+_MOST_FUSED_WEIGHTS = 256
+_CACHED_WEIGHTS = 200_000
+
 
 class Rollout(NamedTuple):
     """One episode, as in ``Evaluation``."""
@@ -43,7 +48,7 @@ def make_rollout(task: MazeTask) -> Callable[..., Rollout]:
     """Returns ``rollout(weights, key=None)`` for one policy, to ``jax.jit`` and ``jax.vmap``.
 
     ``weights`` is a solution, or Flax parameters as Kheperax has them. A task with noise needs a ``key``.
-    Traced code cannot raise, so weights that are not finite give an objective of -inf, which QDax never keeps.
+    Traced code cannot raise, so weights that are not finite score -inf, which QDax never keeps.
     """
     world, noisy = task.world, len(task.world.quantiles) > 0
 
@@ -71,18 +76,24 @@ def make_scoring_fn(
 ) -> Callable[..., tuple[Any, Any, dict[str, Any]]]:
     """Returns QDax's ``scoring_fn(genotypes, key) -> fitnesses, descriptors, {"features": ...}``, jitted."""
     one_of("measures", measures, task.measure_ranges)
-    rollouts = jax.vmap(make_rollout(task))
+    rollout = make_rollout(task)
+    # A CPU is fastest on as many policies at a time as stay in its cache. A GPU wants them all.
+    most = max(1, _CACHED_WEIGHTS // task.solution_dim) if jax.default_backend() == "cpu" else math.inf
 
     @jax.jit
     def scoring_fn(genotypes: Any, key: jax.Array) -> tuple[Any, Any, dict[str, Any]]:
-        result = rollouts(genotypes, jax.random.split(key, len(jax.tree.leaves(genotypes)[0])))
+        keys = jax.random.split(key, len(jax.tree.leaves(genotypes)[0]))
+        if len(keys) <= most:
+            result = jax.vmap(rollout)(genotypes, keys)
+        else:
+            result = jax.lax.map(lambda pair: rollout(*pair), (genotypes, keys), batch_size=most)
         return result.objective, result.measures[measures], {"features": result.features}
 
     return scoring_fn
 
 
 def _run(world: World, network: list[tuple[jax.Array, jax.Array]], noise: jax.Array) -> tuple[jax.Array, ...]:
-    """Returns the sum of rewards, the number of steps run, and the position and quadrant before every step."""
+    """Returns the sum of rewards, the steps run, and the position and quadrant before every step."""
 
     def step(carry: Any, step_noise: jax.Array) -> tuple[Any, Any]:
         robot, total, steps, running = carry
@@ -118,8 +129,11 @@ def _lasers(world: World, pose: tuple[jax.Array, ...], noise: jax.Array) -> jax.
 
 def _policy(network: list[tuple[jax.Array, jax.Array]], values: jax.Array) -> jax.Array:
     for index, (bias, matrix) in enumerate(network):
-        # Not a matrix product, which a GPU rounds to fewer bits.
-        values = bias + (values[:, None] * matrix).sum(axis=0)
+        if matrix.size <= _MOST_FUSED_WEIGHTS:
+            values = bias + (values[:, None] * matrix).sum(axis=0)
+        else:
+            # By default a GPU would round the product to fewer bits.
+            values = bias + jnp.matmul(values, matrix, precision="highest")
         values = tanh(values) if index == len(network) - 1 else jax.nn.relu(values)
     return values
 

@@ -50,7 +50,7 @@ class Layout:
                 raise ValueError(f"The {name} {point[:2]} is outside the bounds {self.bounds}.")
         if self.target and self.target[2] <= 0:
             raise ValueError(f"The target's radius must be positive, but got {self.target[2]}.")
-        # One wall may overhang the border, but one that lies wholly beyond it means the bounds were forgotten.
+        # One wall may overhang the border, but one wholly beyond it means that the bounds were forgotten.
         xs, ys = self.walls[:, 0::2].T.astype(np.float32), self.walls[:, 1::2].T.astype(np.float32)
         beyond = (xs < left).all(0) | (xs > right).all(0) | (ys < bottom).all(0) | (ys > top).all(0)
         if beyond.any():

@@ -63,8 +63,8 @@ def save_pictures(task: "MazeTask", folder: str | os.PathLike[str], elites: Mapp
     ax.set(title=f"Paths of {len(shown)} of {len(solutions):,} elites", xlabel="x", ylabel="y")
     figure.savefig(folder / "paths.png", dpi=110)
 
-    if task.layout.target:
-        filmed = np.linalg.norm(ends - task.layout.target[:2], axis=1).argmin()
-    else:
-        filmed = np.linalg.norm(ends - scene.start, axis=1).argmax()
+    # Nearness to the target would often pick a robot in a dead end.
+    filmed = np.linalg.norm(ends - scene.start, axis=1).argmax()
+    if scene.target and (gaps := np.linalg.norm(ends - scene.target[:2], axis=1)).min() < 2 * scene.target[2]:
+        filmed = gaps.argmin()
     save_gif(folder / "rollout.gif", animate_rollout(task, solutions[filmed]))

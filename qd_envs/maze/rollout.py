@@ -24,7 +24,8 @@ from qd_envs.robot.compiling import inlined, kernel
 from qd_envs.robot.direction import measure_direction, quadrant
 from qd_envs.robot.elementwise import where
 from qd_envs.robot.lanes import WIDTH, any_lane, lane_rows, load, store
-from qd_envs.robot.mlp import forward, put_weights, unit_count
+from qd_envs.robot.mlp import unit_count
+from qd_envs.robot.policy_block import PolicyBlock, policy_block, put_policy, run_policies
 from qd_envs.robot.threads import claim
 
 CHUNK = 16
@@ -35,8 +36,7 @@ RUNNING, STEPS, REWARD, LAST_TICKS, STEADY, HISTORY = range(6)
 @inlined
 def _run_chunk(
     world: World,
-    sizes: np.ndarray,
-    weights: np.ndarray,
+    policies: PolicyBlock,
     units: np.ndarray,
     state: np.ndarray,
     keys: np.ndarray,
@@ -53,7 +53,7 @@ def _run_chunk(
         store(log, STEADY, load(state, WAS_STUCK))
         sense(world, state, keys)
         observe(world, state, units)
-        outputs = forward(weights, sizes, units)
+        outputs = run_policies(policies, units, log[RUNNING])
         ticks, reached, timed_out = act(world, state, keys, load(units, outputs), load(units, outputs + 1))
         reward = step_reward(world, ticks, reached | timed_out)
         store(log, LAST_TICKS, ticks)
@@ -78,7 +78,7 @@ def run_episodes(
 ) -> None:
     """Fills ``returns``, ``paths`` and ``directions`` for each solution that it claims from ``queue``."""
     state, log = lane_rows(state_rows(world)), lane_rows(HISTORY + 3 * CHUNK)
-    weights, units = lane_rows(solutions.shape[1]), lane_rows(unit_count(sizes))
+    policies, units = policy_block(sizes, solutions.shape[1], len(solutions)), lane_rows(unit_count(sizes))
     keys = np.zeros(WIDTH, np.uint64)
     quadrants = np.empty((WIDTH, world.steps), np.uint8)
     robots, steps, totals = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64), np.zeros(WIDTH)
@@ -86,20 +86,21 @@ def run_episodes(
     waiting = True
 
     while True:
-        for lane in range(WIDTH):
+        for lane in range(policies.lanes):
             if waiting and log[RUNNING, lane] == 0:
                 robot = claim(queue)
                 waiting = robot < len(solutions)
                 if waiting:
                     restart(world, state, lane)
-                    put_weights(weights, lane, solutions, robot)
-                    keys[lane] = noise_keys[robot] if noisy else 0
+                    put_policy(policies, lane, solutions, robot)
+                    if noisy:
+                        keys[lane] = noise_keys[robot]
                     robots[lane], steps[lane], totals[lane], log[RUNNING, lane] = robot, 0, 0.0, 1.0
         if not any_lane(load(log, RUNNING) > 0.0):
             return
-        _run_chunk(world, sizes, weights, units, state, keys, log)
+        _run_chunk(world, policies, units, state, keys, log)
 
-        for lane in range(WIDTH):
+        for lane in range(policies.lanes):
             count = int(log[STEPS, lane])
             if count == 0:
                 continue

@@ -48,7 +48,10 @@ def sense(world: World, state: np.ndarray, keys: np.ndarray) -> None:
     """Finds what the lasers hit and the robots touch, and draws this tick's noise."""
     walls, lasers = world.walls, world.lasers
     x, y, cos, sin = load(state, X), load(state, Y), load(state, COS), load(state, SIN)
+    # Walls beyond this distance from every robot change nothing. The margin covers rounding.
+    horizon = world.radius
     for laser in range(len(lasers)):
+        horizon = max(horizon, lasers[laser, 2] * 1.01)
         ray_x, ray_y = rotate(cos, sin, lasers[laser, 0], lasers[laser, 1])
         store(state, RAYS + 3 * laser, ray_x)
         store(state, RAYS + 3 * laser + 1, ray_y)
@@ -59,8 +62,10 @@ def sense(world: World, state: np.ndarray, keys: np.ndarray) -> None:
     for wall in range(len(walls)):
         ax, ay, bx, by = walls[wall, 0] - x, walls[wall, 1] - y, walls[wall, 2] - x, walls[wall, 3] - y
         edge_x, edge_y = walls[wall, 4], walls[wall, 5]
-        scale = ray_scale(ax, ay, edge_x, edge_y)
         point_x, point_y = nearest_point(ax, ay, edge_x, edge_y, walls[wall, 6])
+        if not any_lane(touches(point_x, point_y, horizon)):
+            continue
+        scale = ray_scale(ax, ay, edge_x, edge_y)
         touch = touches(point_x, point_y, world.radius)
         if any_lane(touch):
             clockwise, anticlockwise = bumper_sides(point_x, point_y, load(state, COS), load(state, SIN))

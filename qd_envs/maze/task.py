@@ -17,9 +17,9 @@ from qd_envs.maze.wall_file import read_layout
 from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
 from qd_envs.robot.drawing import Scene
 from qd_envs.robot.geometry import nearest_point, wall_table
-from qd_envs.robot.lanes import WIDTH
 from qd_envs.robot.mlp import Policies, initial_weights, layer_sizes, weight_count
 from qd_envs.robot.noise import noise_keys, normal_quantiles
+from qd_envs.robot.policy_block import lanes_for
 from qd_envs.robot.threads import run_threaded
 from qd_envs.task import Evaluation, as_solutions
 
@@ -132,13 +132,13 @@ class MazeTask:
     def evaluate(self, solutions: ArrayLike, seed: int | None = None) -> Evaluation:
         """Runs an episode of each of ``(n, solution_dim)`` policies. A new ``seed`` draws new noise."""
         weights = as_solutions(solutions, self.solution_dim, np.float32)
+        if not weights.flags.writeable:
+            weights = weights.copy()  # Numba would compile the kernel again for a read-only array.
         count = len(weights)
         keys = self.noise_keys(weights, seed) if len(self.world.quantiles) else _NO_KEYS
         outputs = np.empty(count), np.empty((count, self.feature_dim), np.float32), np.empty((count, PERIODS))
-        if count:
-            run_threaded(
-                run_episodes, math.ceil(count / WIDTH), self.world, self._sizes, weights, keys, *outputs
-            )
+        blocks = math.ceil(count / lanes_for(self.solution_dim, count))
+        run_threaded(run_episodes, blocks, self.world, self._sizes, weights, keys, *outputs)
         return self.evaluation(*outputs)
 
     def evaluation(self, returns: np.ndarray, paths: np.ndarray, directions: np.ndarray) -> Evaluation:
@@ -172,7 +172,7 @@ class MazeTask:
         self.scene.draw(ax)
 
     def save_pictures(self, folder: str | os.PathLike[str], elites: Mapping[str, np.ndarray]) -> None:
-        """Writes ``paths.png``, and ``rollout.gif`` of the elite that ends nearest the target."""
+        """Writes ``paths.png``, and ``rollout.gif`` of an elite at the target, or else the farthest one."""
         pictures.save_pictures(self, folder, elites)
 
 

@@ -106,35 +106,37 @@ define(operator.invert, MASK, ir.IRBuilder.not_, 1)
 define(abs, LANES, llvm_function("fabs"), 1)
 
 
-def _is_rows(kind: types.Type) -> bool:
-    return isinstance(kind, types.Array) and (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
+def _is_buffer(kind: types.Type) -> bool:
+    return isinstance(kind, types.Array) and (kind.dtype, kind.layout) == (types.float32, "C")
 
 
-def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [values[1]], inbounds=True)
+def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, values[0]).data
+    offset = builder.mul(values[1], values[1].type(WIDTH if array.ndim == 2 else 1))
+    return builder.bitcast(builder.gep(data, [offset], inbounds=True), _FLOATS.as_pointer())
 
 
 @intrinsic
-def load(typing: Any, rows: Any, row: Any) -> Any:
-    """``load(rows, row)`` reads one row of a float32 array shaped ``(n, WIDTH)`` as lanes."""
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """``load(array, index)`` reads a row of float32 ``(n, WIDTH)``, or ``WIDTH`` values of a flat array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_row_pointer(context, builder, signature, values), align=4)
+        return builder.load(_pointer(context, builder, signature, values), align=4)
 
-    return (LANES(rows, types.intp), emit) if _is_rows(rows) else None
+    return (LANES(array, types.intp), emit) if _is_buffer(array) else None
 
 
 @intrinsic
-def store(typing: Any, rows: Any, row: Any, value: Any) -> Any:
-    """``store(rows, row, value)`` writes lanes, or one scalar to every lane."""
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """``store(array, index, value)`` writes lanes, or one scalar to every lane, where ``load`` reads."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = _widen(context, builder, value, values[2])
-        builder.store(vector, _row_pointer(context, builder, signature, values), align=4)
+        builder.store(vector, _pointer(context, builder, signature, values), align=4)
         return context.get_dummy_value()
 
-    return (types.none(rows, types.intp, value), emit) if _is_rows(rows) else None
+    return (types.none(array, types.intp, value), emit) if _is_buffer(array) else None
 
 
 @intrinsic

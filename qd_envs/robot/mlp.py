@@ -77,22 +77,32 @@ def forward(weights: np.ndarray, sizes: np.ndarray, units: np.ndarray) -> int:
     for layer in range(1, len(sizes)):
         inputs, outputs = sizes[layer - 1], sizes[layer]
         target = source + inputs
-        # Two units at a time share each load of an input. An odd last one is computed twice.
-        for first in range(0, outputs, 2):
-            second = min(first + 1, outputs - 1)
-            a, b = load(weights, weight + first), load(weights, weight + second)
-            for index in range(inputs):
-                value, row = load(units, source + index), weight + (index + 1) * outputs
-                a = mul_add(load(weights, row + first), value, a)
-                b = mul_add(load(weights, row + second), value, b)
-            if layer == len(sizes) - 1:
-                a, b = tanh(a), tanh(b)
-            else:
-                a, b = maximum(a, 0.0), maximum(b, 0.0)
-            store(units, target + first, a)
-            store(units, target + second, b)
-        weight += (inputs + 1) * outputs
-        source = target
+        for unit in range(outputs):
+            store(units, target + unit, load(weights, weight + unit))
+        weight += outputs
+        # The weights are read in order, which matters once they outgrow the cache, four inputs at a time.
+        while source + 4 <= target:
+            a, b = load(units, source), load(units, source + 1)
+            c, d = load(units, source + 2), load(units, source + 3)
+            for unit in range(outputs):
+                total = mul_add(load(weights, weight + unit), a, load(units, target + unit))
+                total = mul_add(load(weights, weight + outputs + unit), b, total)
+                total = mul_add(load(weights, weight + 2 * outputs + unit), c, total)
+                store(units, target + unit, mul_add(load(weights, weight + 3 * outputs + unit), d, total))
+            source, weight = source + 4, weight + 4 * outputs
+        while source < target:
+            a = load(units, source)
+            for unit in range(outputs):
+                store(
+                    units, target + unit, mul_add(load(weights, weight + unit), a, load(units, target + unit))
+                )
+            source, weight = source + 1, weight + outputs
+        if layer == len(sizes) - 1:
+            for unit in range(target, target + outputs):
+                store(units, unit, tanh(load(units, unit)))
+        else:
+            for unit in range(target, target + outputs):
+                store(units, unit, maximum(load(units, unit), 0.0))
     return source
 
 
@@ -125,7 +135,7 @@ class Policies:
         self._weights = np.ascontiguousarray(blocks.transpose(0, 2, 1))
 
     def __call__(self, observations: Value) -> np.ndarray:
-        """Maps ``(n, inputs)`` to ``(n, outputs)``. A lone policy also maps ``(inputs,)`` to ``(outputs,)``."""
+        """Maps ``(n, inputs)`` to ``(n, outputs)``. A lone policy also takes ``(inputs,)``."""
         given = np.array(observations, np.float32, order="C")
         batch, expected = np.atleast_2d(given), (self._count, int(self._sizes[0]))
         if batch.shape != expected:

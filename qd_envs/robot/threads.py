@@ -7,6 +7,7 @@ Numba's own ``parallel=True`` aborts the process after a fork (OpenMP) or when t
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -46,8 +47,11 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 def run_threaded(work: Callable[..., None], most_threads: int, *arguments: Any) -> None:
     """Calls ``work(queue, *arguments)`` on up to ``most_threads`` threads. It takes jobs with ``claim``."""
     queue = np.zeros(1, np.int64)
-    spare = min(most_threads, thread_count()) - 1
-    helpers = [_pool(os.getpid()).submit(work, queue, *arguments) for _ in range(spare)]
+    helpers = []
+    # The pool refuses work once the main thread has ended. This thread then does it all.
+    with suppress(RuntimeError):
+        for _ in range(min(most_threads, thread_count()) - 1):
+            helpers.append(_pool(os.getpid()).submit(work, queue, *arguments))
     work(queue, *arguments)
     for helper in helpers:
         if not helper.cancel():

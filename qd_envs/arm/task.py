@@ -1,12 +1,13 @@
 """The arm as a task."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qd_envs.canvas import BODY, HIGHLIGHT, INK, TRAIL, Canvas
+from qd_envs.checks import whole_number
 from qd_envs.task import Evaluation, as_solutions
+
+MAX_JOINTS = 1_000_000
 
 
 class ArmTask:
@@ -21,11 +22,10 @@ class ArmTask:
     """
 
     def __init__(self, *, joints: int = 10) -> None:
-        if not isinstance(joints, Integral) or joints < 1:
-            raise ValueError(f"joints must be a whole number of at least 1, but got {joints!r}.")
-        self.solution_dim = int(joints)
+        self.solution_dim = whole_number("joints", joints, 1, MAX_JOINTS)
         self.feature_dim = 2 * self.solution_dim
         self.measure_ranges = {"endpoint": [(-float(joints), float(joints))] * 2}
+        self.measure_dims = {"endpoint": (50, 50)}
         self.settings = {"iterations": 1000, "batch_size": 100, "sigma": 0.1, "judgments": 1000}
 
     def initial_solutions(self, n: int, seed: int | None = None) -> np.ndarray:

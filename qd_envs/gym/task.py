@@ -63,10 +63,9 @@ class GymTask:
             self.sizes = layer_sizes(
                 flatdim(probe.observation_space), hidden_sizes, flatdim(probe.action_space)
             )
-            if (
-                episode_length is None
-                and (episode_length := probe.spec and probe.spec.max_episode_steps) is None
-            ):
+            if episode_length is None and probe.spec:
+                episode_length = probe.spec.max_episode_steps
+            if episode_length is None:
                 raise ValueError("The environment states no time limit, so give an episode_length.")
             if probe.render_mode == "rgb_array":
                 self.render, self.animate = self._render, self._animate
@@ -138,7 +137,8 @@ class GymTask:
         weights = as_solutions(np.asarray(solution)[None], self.solution_dim)[0]
         with self._make_env() as env:
             steps = len(self._episode(env, weights, self._seeds[0])[1]) - 1
-            return np.stack(self._episode(env, weights, self._seeds[0], set(choose_steps(steps)))[2])
+            frames = self._episode(env, weights, self._seeds[0], set(choose_steps(steps)))[2]
+        return np.stack(frames)
 
     def _animate(self, solution: ArrayLike) -> np.ndarray:
         return self._film(solution, frame_steps)
@@ -154,7 +154,7 @@ def _env_factory(
 ) -> Callable[[], gymnasium.Env]:
     if isinstance(env, str):
         # An episode_length beyond the registered time limit lifts that limit.
-        defaults = {"disable_env_checker": True, "max_episode_steps": episode_length}
+        defaults: dict[str, Any] = {"disable_env_checker": True, "max_episode_steps": episode_length}
         return partial(gymnasium.make, env, **defaults | options)
     if isinstance(env, gymnasium.Env):
         if options:

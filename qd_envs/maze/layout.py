@@ -80,7 +80,7 @@ def _numbers(name: str, values: ArrayLike, meaning: str) -> tuple[float, ...]:
     numbers = np.asarray(values, float)
     if numbers.shape != (len(meaning.split()),) or not (abs(numbers) <= MAX_COORDINATE).all():
         raise ValueError(
-            f"{name} must be {meaning}, finite and within ±{MAX_COORDINATE:g}, but got {values}."
+            f"{name} must be {meaning}, finite and within ±{MAX_COORDINATE:g}, but got {numbers.tolist()}."
         )
     return tuple(numbers.tolist())
 
@@ -88,7 +88,7 @@ def _numbers(name: str, values: ArrayLike, meaning: str) -> tuple[float, ...]:
 def check_wall(wall: ArrayLike) -> None:
     """Refuses a wall that the float32 simulation cannot hold."""
     ends = _numbers("A wall", wall, "x1, y1, x2, y2")
-    if math.dist(np.float32(ends[:2]), np.float32(ends[2:])) < MIN_LENGTH:
+    if math.dist(*np.array(ends, np.float32).reshape(2, 2)) < MIN_LENGTH:
         raise ValueError(f"The wall {list(ends)} has no length.")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from qd_envs.maze.layout import MAX_WALLS, Layout, check_wall
 
 MAX_FILE_BYTES = 2_000_000
+MAX_LINES = 50_000
 _COLUMNS = ["x1", "y1", "x2", "y2"]
 _FIELDS = {
     "wall": _COLUMNS,
@@ -15,7 +16,9 @@ _FIELDS = {
     "target": ["x", "y", "radius"],
     "bounds": _COLUMNS,
 }
-_KEYWORD = re.compile(rf'\W*({"|".join(_FIELDS)})\b"?[\s:=]*')
+_KEYWORD = re.compile(r'[\s",;|]*(start|target|bounds)\b"?[\s:=]*')
+# A spreadsheet's error, such as #REF! or #N/A, starts no comment: that would drop its wall in silence.
+_COMMENT = re.compile(r"#(?!n/a|[\w/]{3,5}[!?]).*")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)")
 _AXIS_NAME = re.compile(r"(\b|_)[xy](\b|_|\d)")
 
@@ -35,20 +38,22 @@ def read_layout(path: str | os.PathLike[str]) -> Layout:
 
 
 def _parse(text: str) -> Layout:
+    lines = text.splitlines()
+    if len(lines) > MAX_LINES:
+        raise ValueError(f"A wall file has at most {MAX_LINES:,} lines.")
     walls: list[list[float]] = []
     settings: dict[str, list[float]] = {}
-    columns = _COLUMNS
-    for number, line in enumerate(text.splitlines(), start=1):
+    header: list[str] = []
+    for number, line in enumerate(lines, start=1):
         try:
-            keyword, cells = _split(line)
-            numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
-            if not any(numeric) and sum(bool(_AXIS_NAME.search(cell)) for cell in cells) > 1:
-                columns = _header(cells)
-            elif not (cells or keyword) or (not walls and not settings and _is_title(keyword, numeric)):
+            keyword, row = _split(line)
+            cells = _trimmed(row)
+            if _is_header(cells):
+                header = _header(row)
+            elif not (cells or keyword) or (not (walls or settings or header) and _is_title(cells)):
                 continue
-            elif keyword in (None, "wall"):
-                values = dict(zip(columns, _numbers("wall", cells), strict=True))
-                walls.append([values[name] for name in _COLUMNS])
+            elif keyword is None:
+                walls.append(_numbers("wall", _by_header(header, row) if header else cells))
                 check_wall(walls[-1])
             elif keyword in settings:
                 raise ValueError(f"The file gives the {keyword} twice.")
@@ -65,28 +70,51 @@ def _parse(text: str) -> Layout:
 
 def _split(line: str) -> tuple[str | None, list[str]]:
     """Returns a line's keyword, if it has one, and its other cells."""
-    line = line.partition("#")[0].lower().replace("−", "-").strip()
+    line = line.lower().replace("−", "-")
+    # NumPy's savetxt writes its header as a comment.
+    is_header = sorted(re.findall(r"\w+", line)) == sorted(_COLUMNS)
+    line = line.lstrip("# ") if is_header else _COMMENT.sub("", line)
     keyword = _KEYWORD.match(line)
     line = line[keyword.end() :] if keyword else line
-    separator = next((mark for mark in ";|\t," if mark in line), " ")
+    separator = next((mark for mark in ";|,\t" if _separates(mark, line)), " ")
     if separator == " ":
         line = " ".join(line.split())
     row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    cells = [cell.strip().rstrip(",") for cell in row]
-    filled = [index for index, cell in enumerate(cells) if cell]
-    return keyword[1] if keyword else None, cells[filled[0] : filled[-1] + 1] if filled else []
+    return keyword[1] if keyword else None, [cell.strip() for cell in row]
 
 
-def _is_title(keyword: str | None, numeric: list[bool]) -> bool:
-    """Words above the data. Two numbers, or one where a row would have it, make a faulty row instead."""
-    return not any(numeric) or (sum(numeric) == 1 and not keyword and not numeric[0])
+def _separates(mark: str, line: str) -> bool:
+    """Between tabs, a comma inside a number is its decimal mark. One stray mark may be part of a remark."""
+    return line.count(mark) > 1 and not (mark == "," and re.search(r"\d\t+[-+]?\d", line))
 
 
-def _header(cells: list[str]) -> list[str]:
-    names = [re.sub(r"[\s_]", "", cell) for cell in cells]
-    if sorted(names) != sorted(_COLUMNS):
-        raise ValueError("A header must name the columns x1, y1, x2 and y2, in any order.")
+def _trimmed(row: list[str]) -> list[str]:
+    filled = [index for index, cell in enumerate(row) if cell]
+    return row[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _is_header(cells: list[str]) -> bool:
+    return sum(bool(_AXIS_NAME.search(cell)) for cell in cells) > 1 and not any(map(_NUMBER.fullmatch, cells))
+
+
+def _is_title(cells: list[str]) -> bool:
+    """Words above the data. Two numbers, or one at the front, make a faulty row instead."""
+    return sum(bool(re.match(r"\W*\d", cell)) for cell in cells[:1] + cells) < 2
+
+
+def _header(row: list[str]) -> list[str]:
+    names = [re.sub(r"[\s_]", "", cell) for cell in row]
+    if any(names.count(name) != 1 for name in _COLUMNS):
+        raise ValueError("A header must name each of the columns x1, y1, x2 and y2 once, in any order.")
     return names
+
+
+def _by_header(header: list[str], row: list[str]) -> list[str]:
+    """Picks a wall's coordinates out of a row that may have other columns."""
+    places = [header.index(name) for name in _COLUMNS]
+    if len(row) <= max(places) or any(row[len(header) :]):
+        raise ValueError(f"The header has {len(header)} columns, but this line has {len(row)}.")
+    return [row[place] for place in places]
 
 
 def _numbers(kind: str, cells: list[str]) -> list[float]:

@@ -92,7 +92,8 @@ def frame_steps(steps: int) -> np.ndarray:
 
 def spread_out(points: np.ndarray, count: int) -> list[int]:
     """Picks up to ``count`` rows of ``points``, each as far as possible from those before it."""
-    chosen, gaps = [], np.full(len(points), np.inf)
+    chosen: list[int] = []
+    gaps = np.full(len(points), np.inf)
     while len(chosen) < count and gaps.any():
         chosen.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, np.linalg.norm(points - points[chosen[-1]], axis=1))

@@ -84,9 +84,9 @@ def _forward_one(block: PolicyBlock, units: np.ndarray, lane: int) -> None:
         for first in range(0, outputs, WIDTH):
             total = load(weights, weight + first)
             for place in range(count):
-                index = np.int64(active[place])
-                row = load(weights, weight + (index + 1) * outputs + first)
-                total = mul_add(row, values[np.uint64(source + index)], total)
+                unit = np.int64(active[place])
+                row = load(weights, weight + (unit + 1) * outputs + first)
+                total = mul_add(row, values[np.uint64(source + unit)], total)
             store(values, source + inputs + first, maximum(total, 0.0) if layer < len(sizes) - 1 else total)
         weight, source = weight + (inputs + 1) * outputs, source + inputs
     for index in range(source, len(units)):

@@ -11,7 +11,8 @@ from qd_envs.lsi.task import LatentIlluminationTask
 
 class _ImageSimulator(OneStepSimulator):
     def __init__(self, count: int, **options: Any) -> None:
-        super().__init__(LatentIlluminationTask(**{"similarity": "none"} | options), count, action_scale=1.0)
+        options.setdefault("similarity", "none")
+        super().__init__(LatentIlluminationTask(**options), count, action_scale=1.0)
         # Without bounds, the space samples unit normal latents, which is what a generator expects.
         self.action_space = Box(-np.inf, np.inf, (self.task.solution_dim,))
 

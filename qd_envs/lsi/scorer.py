@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import open_clip
 import torch
+from torchvision.transforms.v2 import InterpolationMode
+from torchvision.transforms.v2.functional import resize
 
 from qd_envs.lsi.device import Batcher
 from qd_envs.lsi.loading import loading
@@ -38,6 +40,11 @@ class ClipScorer:
             # Of open_clip's loaders, this is the one that raises when there are no weights.
             self._model, self._preprocess = open_clip.create_model_from_pretrained(source)
             self._tokenizer = open_clip.get_tokenizer(source)
+            config = open_clip.get_model_preprocess_cfg(self._model)
+        self._size = np.broadcast_to(config["size"], 2).tolist()
+        self._interpolation = InterpolationMode(
+            "bilinear" if config["interpolation"] == "bilinear" else "bicubic"
+        )
         # A prompt is embedded once, so the text half stays on the CPU in full precision.
         self._model.eval().visual.to(device, dtype)
         self._batcher = Batcher(16 if device.type == "cpu" else 64)
@@ -54,4 +61,8 @@ class ClipScorer:
         return torch.nn.functional.normalize(self._batcher(self._encode, images).float()).cpu().numpy()
 
     def _encode(self, images: torch.Tensor) -> torch.Tensor:
-        return self._model.encode_image(self._preprocess(images.to(self.device) / 255).to(self.dtype))
+        images = images.to(self.device)
+        if images.shape[2] == images.shape[3] and self._size[0] == self._size[1]:
+            # As bytes, this is quicker than the transform's own resizing, and rounds as PIL does.
+            images = resize(images, self._size, self._interpolation)
+        return self._model.encode_image(self._preprocess(images / 255).to(self.dtype))

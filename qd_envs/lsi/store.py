@@ -13,7 +13,9 @@ from PIL import Image
 
 
 class ImageStore:
-    """A PNG file for each image, and a table of vectors. An interrupted write leaves neither damaged.
+    """A file for each image, and a table of vectors. An interrupted write leaves neither damaged.
+
+    The images are uncompressed, since writing a PNG would cost nearly as much as scoring it.
 
     Args:
         folder: Where to keep them. The default is a temporary folder, which goes when the store does.
@@ -29,11 +31,11 @@ class ImageStore:
             table.execute("CREATE TABLE IF NOT EXISTS vectors (model, key, vector, PRIMARY KEY (model, key))")
 
     def image_path(self, key: str) -> Path:
-        return self.folder / f"{key}.png"
+        return self.folder / f"{key}.ppm"
 
     def save_image(self, key: str, image: np.ndarray) -> None:
         with tempfile.NamedTemporaryFile(dir=self.folder, suffix=".partial", delete=False) as file:
-            Image.fromarray(image).save(file, "png", compress_level=1)
+            Image.fromarray(image).save(file, "ppm")
         Path(file.name).replace(self.image_path(key))
 
     def load_image(self, key: str) -> np.ndarray | None:
@@ -41,12 +43,12 @@ class ImageStore:
         try:
             with Image.open(self.image_path(key)) as image:
                 return np.array(image)
-        except OSError:
+        except (OSError, ValueError):
             return None
 
     def keep_images(self, keys: Collection[str]) -> None:
         """Deletes every other image. Their vectors stay."""
-        for path in self.folder.glob("*.png"):
+        for path in self.folder.glob("*.ppm"):
             if path.stem not in keys:
                 path.unlink(missing_ok=True)
 

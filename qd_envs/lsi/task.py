@@ -51,6 +51,9 @@ class LatentIlluminationTask:
         trust_remote_code: Whether a model may run code that it downloads.
     """
 
+    _best_objective: float
+    _best_features: np.ndarray
+
     def __init__(
         self,
         *,
@@ -134,7 +137,7 @@ class LatentIlluminationTask:
                 np.empty(0), np.empty((0, self.feature_dim), np.float32), valid=np.empty(0, bool)
             )
         features = self._studio.embed(latents, self.scorer)
-        valid = features.any(axis=1)
+        valid = np.count_nonzero(features, axis=1) > 0
         # Not a matrix product, whose rounding depends on the batch.
         objective = np.where(valid, clip_score((features * self._prompt_vector).sum(axis=1)), BLANK_SCORE)
         best = objective.argmax()

@@ -40,7 +40,7 @@ def test_env_keeps_only_its_last_image(options, tmp_path, monkeypatch):
     for _ in range(4):
         env.reset()
         env.step(env.action_space.sample())
-    assert len(list(tmp_path.glob("*/*.png"))) == 1
+    assert len(list(tmp_path.glob("*/*.ppm"))) == 1
 
 
 def test_a_blank_image_is_observed_as_zeros(options):

@@ -26,8 +26,9 @@ def test_score_rises_steadily_through_the_papers_pole():
     assert steps.max() < 1.001
 
 
-def test_evaluation_is_open_clips_own(make, clip_folder):
-    task = make()
+@pytest.mark.parametrize(("size", "tolerance"), [(32, 1e-5), (80, 1e-3)])
+def test_evaluation_is_open_clips_own(make, clip_folder, size, tolerance):
+    task = make(size=size)
     latents = task.initial_solutions(5, 0)
     result = task.evaluate(latents)
     model, preprocess = open_clip.create_model_from_pretrained(f"local-dir:{clip_folder}")
@@ -35,8 +36,8 @@ def test_evaluation_is_open_clips_own(make, clip_folder):
         images = torch.stack([preprocess(Image.fromarray(task.render(latent))) for latent in latents])
         features = model.eval().encode_image(images, normalize=True)
         text = model.encode_text(open_clip.tokenize("a red apple"), normalize=True)[0]
-    np.testing.assert_allclose(result.features, features, atol=1e-5)
-    np.testing.assert_allclose(result.objective, clip_score(features @ text), atol=1e-2)
+    np.testing.assert_allclose(result.features, features, atol=tolerance)
+    np.testing.assert_allclose(result.objective, clip_score(features @ text), atol=1000 * tolerance)
     assert result.valid.all()
 
 
@@ -84,7 +85,7 @@ def test_keep_drops_other_images_and_a_lost_image_is_drawn_again(make, tmp_path)
     latents = task.initial_solutions(5, 0)
     before = [task.render(latent) for latent in latents]
     task.keep(latents[:2])
-    kept = list(tmp_path.glob("cache/*.png"))
+    kept = list(tmp_path.glob("cache/*.ppm"))
     assert len(kept) == 2
     kept[0].write_bytes(kept[0].read_bytes()[:100])
     np.testing.assert_array_equal([task.render(latent) for latent in latents], before)
@@ -94,7 +95,7 @@ def test_temporary_images_go_with_the_task(make, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     task = make()
     task.evaluate(task.initial_solutions(2, 0))
-    assert len(list(tmp_path.glob("*/*.png"))) == 2
+    assert len(list(tmp_path.glob("*/*.ppm"))) == 2
     del task
     gc.collect()
     assert not list(tmp_path.glob("qdhf-images-*"))

@@ -1,0 +1,94 @@
+"""Pictures of the gauntlet's solutions. The ``plot_`` functions draw on matplotlib axes."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from qd_envs.canvas import save_gif
+from qd_envs.gauntlet.scoreboard import Scoreboard
+from qd_envs.gauntlet.stepping import GauntletSimulator
+from qd_envs.robot.drawing import frame_steps
+
+if TYPE_CHECKING:
+    from qd_envs.gauntlet.task import GauntletTask
+
+_QUALITY = "quality (% of the drivable path)"
+_COMPASS = "NESW"
+
+
+def animate_rollout(task: "GauntletTask", solution: ArrayLike) -> np.ndarray:
+    solutions = np.asarray(solution)[None]
+    ticks = len(task.paths(solutions)[0]) - 1
+    shown = set(frame_steps(ticks))
+    simulator, policy = GauntletSimulator(task, 1), task.policy(solutions)
+    frames = [simulator.render(0)]
+    for tick in range(1, ticks + 1):
+        simulator.step(np.ones(1, bool), policy(simulator.observe()).astype(float))
+        if tick in shown:
+            frames.append(simulator.render(0))
+    return np.stack(frames)
+
+
+def plot_endpoints(ax: Axes, task: "GauntletTask", solutions: ArrayLike) -> None:
+    """Where each robot ends, over the maze."""
+    result = task.evaluate(solutions)
+    dots = ax.scatter(*result.measures["endpoint"].T, c=task.quality(result), s=10, vmin=0, vmax=100)
+    task.scene.draw(ax)
+    ax.figure.colorbar(dots, ax=ax, label=_QUALITY, shrink=0.85)
+    ax.set(title=f"End points of {len(result.objective):,} solutions", xticks=[], yticks=[])
+
+
+def plot_best_paths(ax: Axes, task: "GauntletTask", board: Scoreboard) -> None:
+    """The path that got furthest on each leg."""
+    for leg, path in enumerate(task.paths(board.leg_solutions)):
+        if progress := board.leg_progress[leg]:
+            # Rounded down, so that 100 means solved.
+            ax.plot(*path.T, f"C{leg}-o", markevery=[-1], label=f"leg {leg + 1}: {int(progress)}")
+    task.scene.draw(ax)
+    if board.leg_progress.any():
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, frameon=False, columnspacing=1)
+    ax.set(title=f"Best path on each leg: {board.leg_progress.sum():.0f} of 400", xticks=[], yticks=[])
+
+
+def plot_direction_grid(ax: Axes, quality: np.ndarray) -> None:
+    """Lays a ``(4, 4, 4, 4, 4)`` grid flat: the first two fifths pick the row, and the last three the column."""
+    image = ax.imshow(quality.reshape(16, 64), vmin=0, vmax=100)
+    pairs = [first + second for first in _COMPASS for second in _COMPASS]
+    ax.set_yticks(range(16), pairs, fontsize=8)
+    ax.set_xticks(np.arange(16) * 4 + 1.5, pairs, fontsize=8)
+    ax.tick_params(length=0)
+    for edge in range(4, 64, 4):
+        ax.axvline(edge - 0.5, color="white", linewidth=2 if edge % 16 == 0 else 0.6)
+    for edge in range(4, 16, 4):
+        ax.axhline(edge - 0.5, color="white", linewidth=2)
+    ax.set_ylabel("1st and 2nd fifths")
+    ax.set_xlabel("3rd and 4th fifths. Within each, the last runs N, E, S, W")
+    ax.set_title(f"Direction grid: QD score {np.nansum(quality) / quality.size:.1f}")
+    ax.figure.colorbar(image, ax=ax, label=_QUALITY, shrink=0.85, pad=0.02)
+
+
+def save_pictures(
+    task: "GauntletTask", folder: str | os.PathLike[str], solutions: np.ndarray, board: Scoreboard | None
+) -> None:
+    if not len(solutions):
+        return
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    if board is None:
+        board = task.scoreboard()
+        board.add(task.evaluate(solutions), solutions)
+    for name, size, plot in [
+        ("endpoints", (6.4, 5), lambda ax: plot_endpoints(ax, task, solutions)),
+        ("legs", (5.6, 5.4), lambda ax: plot_best_paths(ax, task, board)),
+        ("directions", (11, 3.4), lambda ax: plot_direction_grid(ax, board.direction_quality)),
+    ]:
+        figure = Figure(figsize=size, layout="constrained")
+        plot(figure.subplots())
+        figure.savefig(folder / f"{name}.png", dpi=100)
+    best = board.leg_solutions[board.leg_progress.argmax()] if board.leg_progress.any() else solutions[0]
+    save_gif(folder / "rollout.gif", animate_rollout(task, best))

@@ -1,0 +1,151 @@
+"""Many robots stepped one action at a time, by the same code that runs whole episodes."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from qd_envs.gauntlet.rules import FEATURE_STRIDE, INPUTS, OUTPUTS, RANGEFINDER_DEGREES, SENSOR_RANGE
+from qd_envs.gauntlet.simulation import (
+    COS,
+    SIN,
+    World,
+    X,
+    Y,
+    act,
+    at_goal,
+    fetch_walls,
+    observe,
+    restart,
+    state_rows,
+)
+from qd_envs.gym.simulator import Simulator
+from qd_envs.robot.compiling import inlined, kernel
+from qd_envs.robot.direction import PERIODS, measure_direction, quadrant
+from qd_envs.robot.elementwise import where
+from qd_envs.robot.geometry import rotate
+from qd_envs.robot.lanes import WIDTH, lane_rows, load, store
+from qd_envs.task import Evaluation
+
+if TYPE_CHECKING:
+    from qd_envs.gauntlet.task import GauntletTask
+
+
+@inlined
+def _look(world: World, state: np.ndarray, seen: int, scratch: np.ndarray, out: np.ndarray) -> None:
+    observe(world, state, seen, scratch)
+    for lane in range(len(out)):
+        for index in range(INPUTS):
+            out[lane, index] = scratch[index, lane]
+
+
+@kernel
+def _reset(world: World, states: np.ndarray, rows: np.ndarray, observations: np.ndarray) -> None:
+    """``rows`` covers every lane."""
+    scratch = lane_rows(INPUTS)
+    for block in range(len(states)):
+        state, first = states[block], block * WIDTH
+        if rows[first : first + WIDTH].any():
+            for lane in range(WIDTH):
+                if rows[first + lane]:
+                    restart(world, state, lane)
+            _look(world, state, fetch_walls(world, state)[1], scratch, observations[first : first + WIDTH])
+
+
+@kernel
+def _step(
+    world: World,
+    states: np.ndarray,
+    actions: np.ndarray,
+    ticks: np.ndarray,
+    paths: np.ndarray,
+    quadrants: np.ndarray,
+    observations: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns where each robot now is, and whether that is the goal."""
+    scratch, positions, arrived = (
+        lane_rows(INPUTS),
+        np.empty((len(actions), 2)),
+        np.empty(len(actions), np.bool_),
+    )
+    for block in range(len(states)):
+        state, first = states[block], block * WIDTH
+        count = min(WIDTH, len(actions) - first)
+        store(scratch, 2, quadrant(load(state, COS), load(state, SIN)))
+        for lane in range(count):
+            scratch[0, lane], scratch[1, lane] = actions[first + lane, 0], actions[first + lane, 1]
+        touched, seen = fetch_walls(world, state)
+        act(world, state, touched, load(scratch, 0), load(scratch, 1))
+        store(scratch, 0, where(at_goal(world, load(state, X), load(state, Y)), 1.0, 0.0))
+        for lane in range(count):
+            robot = first + lane
+            # A robot whose episode has ended takes one more step before its reset.
+            tick = min(ticks[robot], world.ticks - 1)
+            for axis in range(2):
+                positions[robot, axis] = paths[robot, tick, axis] = state[X + axis, lane]
+            quadrants[robot, tick], ticks[robot] = np.int32(scratch[2, lane]), tick + 1
+            arrived[robot] = scratch[0, lane] > 0
+        _look(world, state, seen, scratch, observations[first : first + WIDTH])
+    return positions, arrived
+
+
+@kernel
+def _directions(quadrants: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+    directions = np.empty((len(ticks), PERIODS))
+    for robot in range(len(ticks)):
+        measure_direction(quadrants[robot], ticks[robot], directions[robot])
+    return directions
+
+
+class GauntletSimulator(Simulator):
+    """``count`` robots in the gauntlet of ``task``."""
+
+    def __init__(self, task: "GauntletTask", count: int) -> None:
+        self.task, self._world = task, task.world
+        self.observation_space = Box(0.0, 1.0, (INPUTS,))
+        self.action_space = Box(-1.0, 1.0, (OUTPUTS,))
+        blocks = -(-count // WIDTH)
+        self.states = lane_rows(blocks * state_rows(task.world)).reshape(blocks, -1, WIDTH)
+        self._ticks, self._closeness = np.zeros(count, np.int64), np.zeros(count)
+        self._paths = np.zeros((count, task.world.ticks, 2), np.float32)
+        self._quadrants = np.zeros((count, task.world.ticks), np.uint8)
+        self._observations = np.zeros((count, INPUTS), np.float32)
+        self._start_closeness = task.closeness(np.array([task.course.start]))[0]
+        self._closeness[:] = self._start_closeness
+        _reset(self._world, self.states, np.ones(blocks * WIDTH, bool), self._observations)
+
+    def reset(self, rows: np.ndarray, rng: np.random.Generator, options: dict[str, Any]) -> None:
+        if options:
+            raise ValueError(f"The gauntlet has no reset options, but got {sorted(options)}.")
+        self._ticks[rows], self._closeness[rows] = 0, self._start_closeness
+        _reset(
+            self._world,
+            self.states,
+            np.concatenate([rows, np.zeros(-len(rows) % WIDTH, bool)]),
+            self._observations,
+        )
+
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        robots = self._ticks, self._paths, self._quadrants, self._observations
+        positions, arrived = _step(self._world, self.states, actions, *robots)
+        before, self._closeness = self._closeness, self.task.closeness(positions)
+        return self._closeness - before, arrived, self._ticks >= self._world.ticks
+
+    def observe(self) -> np.ndarray:
+        return self._observations.copy()
+
+    def evaluation(self, rows: np.ndarray) -> Evaluation:
+        ticks = self._ticks[rows]
+        samples = (
+            np.minimum(FEATURE_STRIDE * np.arange(1, self.task.feature_dim // 2 + 1), ticks[:, None]) - 1
+        )
+        paths = self._paths[np.flatnonzero(rows)[:, None], samples].reshape(len(ticks), -1)
+        return self.task.evaluation(paths, _directions(self._quadrants[rows], ticks))
+
+    def render(self, row: int) -> np.ndarray:
+        heading = self.states[row // WIDTH, [COS, SIN], row % WIDTH]
+        angles = np.radians(RANGEFINDER_DEGREES)
+        lengths = SENSOR_RANGE * (1 - self._observations[row, : len(angles)])
+        rays = lengths * rotate(*heading, np.cos(angles), np.sin(angles))
+        path = np.vstack([self.task.course.start, self._paths[row, : self._ticks[row]]])
+        return self.task.scene.frame(path, heading, rays.T)

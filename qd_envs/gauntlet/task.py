@@ -1,0 +1,182 @@
+"""The gauntlet as a task."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qd_envs.checks import one_of, real_number, whole_number
+from qd_envs.gauntlet.culling import wall_lists
+from qd_envs.gauntlet.layout import Course
+from qd_envs.gauntlet.neat import connections, genome_length, initial_genomes, mutate_genomes
+from qd_envs.gauntlet.rollout import choose_actions, run_episodes
+from qd_envs.gauntlet.rules import FEATURE_STRIDE, GOAL_RADIUS, INPUTS, OUTPUTS, RADIUS
+from qd_envs.gauntlet.scoreboard import Scoreboard, grade
+from qd_envs.gauntlet.simulation import World
+from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
+from qd_envs.robot.drawing import Scene
+from qd_envs.robot.lanes import WIDTH
+from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
+from qd_envs.robot.threads import run_threaded
+from qd_envs.task import Evaluation, as_solutions
+
+MAX_EPISODE_LENGTH = 100_000
+MAX_HIDDEN = 256
+
+
+class GauntletTask:
+    """Drive a robot from the bottom of a deceptive maze to the top, by any of four legs.
+
+    The objective is straight-line closeness to the goal, from 0 to 100. The features are the ``x, y`` after
+    every 16 ticks. The ``endpoint`` measure is the last of them, and ``direction`` is where the robot mostly
+    faced in each fifth of its run.
+
+    Args:
+        controller: ``"neat"``, whose topology evolves through :meth:`mutate`, or ``"mlp"``, which is fixed.
+        max_hidden: The most hidden nodes that a NEAT controller can grow.
+        hidden_sizes: The hidden layers of an MLP controller.
+        episode_length: The most ticks in an episode. The default is too few to follow a wall to the goal.
+    """
+
+    course = Course()
+
+    def __init__(
+        self,
+        *,
+        controller: str = "neat",
+        max_hidden: int = 8,
+        hidden_sizes: Sequence[int] = (8,),
+        episode_length: int = 360,
+    ) -> None:
+        self.controller = one_of("controller", controller, ("neat", "mlp"))
+        ticks = whole_number("episode_length", episode_length, 1, MAX_EPISODE_LENGTH)
+        capacity = whole_number("max_hidden", max_hidden, 0, MAX_HIDDEN)
+        sizes = layer_sizes(INPUTS, hidden_sizes, OUTPUTS)
+        evolves = controller == "neat"
+        self._capacity, self._sizes = (capacity, ()) if evolves else (0, sizes)
+        self._network = np.array(self._sizes, np.int64), self._capacity
+        self._connections = connections(self._capacity)
+        self.world = World(wall_lists(self.course), *self.course.start, *self.course.goal, ticks)
+        bounds = 0, 0, self.course.width, self.course.height
+        self.scene = Scene(
+            self.course.walls, bounds, self.course.start, (*self.course.goal, GOAL_RADIUS), RADIUS
+        )
+
+        self.solution_dim = genome_length(capacity) if evolves else weight_count(sizes)
+        self.feature_dim = 2 * math.ceil(ticks / FEATURE_STRIDE)
+        self.measure_ranges = {
+            "endpoint": [(0.0, self.course.width), (0.0, self.course.height)],
+            "direction": list(DIRECTION_RANGES),
+        }
+        self.measure_dims = {"endpoint": (36, 36), "direction": DIRECTION_DIMS}
+        self.circular_measures = ("direction",)
+        # 1,000,000 evaluations, with the 512 of the first iteration.
+        self.settings = {
+            "iterations": 15_618,
+            "batch_size": 64,
+            "initial": 512,
+            "sigma": 0.05 if evolves else 0.2,
+        }
+
+    def initial_solutions(self, n: int, seed: int | None = None) -> np.ndarray:
+        """Returns ``(n, solution_dim)`` random controllers. NEAT's have no hidden nodes."""
+        if self._sizes:
+            return initial_weights(self._sizes, n, seed)
+        return initial_genomes(self._capacity, n, seed)
+
+    def mutate(self, parents: ArrayLike, sigma: float, rng: np.random.Generator) -> np.ndarray:
+        """Returns a child of each parent: by one NEAT mutation, or for an MLP, by Gaussian noise."""
+        parents = as_solutions(parents, self.solution_dim)
+        sigma = real_number("sigma", sigma, 0, 1e6)
+        if self._sizes:
+            return rng.normal(parents, sigma)
+        children = parents.copy()
+        mutate_genomes(children, *self._connections, sigma, rng)
+        return children
+
+    def evaluate(self, solutions: ArrayLike) -> Evaluation:
+        """Runs an episode of each of ``(n, solution_dim)`` controllers."""
+        paths, directions, _ = self._run(solutions, FEATURE_STRIDE)
+        return self.evaluation(paths, directions)
+
+    def evaluation(self, paths: np.ndarray, directions: np.ndarray) -> Evaluation:
+        """Describes finished episodes."""
+        ends = paths[:, -2:].astype(float)
+        return Evaluation(self.closeness(ends), paths, {"endpoint": ends, "direction": directions})
+
+    def closeness(self, points: np.ndarray) -> np.ndarray:
+        """The objective at ``(n, 2)`` points: 100 at the goal, and 0 in the arena's farthest corner."""
+        x, y = self.course.goal
+        beyond_rim = np.maximum(np.hypot(points[:, 0] - x, points[:, 1] - y) - GOAL_RADIUS, 0)
+        return 100 - beyond_rim * (100 / (math.hypot(x, y) - GOAL_RADIUS))
+
+    def quality(self, evaluation: Evaluation) -> np.ndarray:
+        """The percentage of the shortest drivable path to the goal that each robot has covered."""
+        return grade(self.course, evaluation.features)[2]
+
+    def scoreboard(self) -> Scoreboard:
+        """Returns an empty tally of the paper's two metrics."""
+        return Scoreboard(self.course, self.solution_dim)
+
+    def paths(self, solutions: ArrayLike) -> list[np.ndarray]:
+        """Each robot's ``x, y`` at the start and after every tick that it ran."""
+        paths, _, ticks = self._run(solutions, 1)
+        return [
+            np.vstack([self.course.start, path.reshape(-1, 2)[:n]])
+            for path, n in zip(paths, ticks, strict=True)
+        ]
+
+    def policy(self, solutions: ArrayLike) -> Callable[[ArrayLike], np.ndarray]:
+        """Turns one solution, or ``(n, solution_dim)``, into a function from observations to actions."""
+        weights = as_solutions(np.atleast_2d(solutions), self.solution_dim, np.float32)
+
+        def choose(observations: ArrayLike) -> np.ndarray:
+            given = np.array(observations, np.float32, order="C")
+            batch, expected = np.atleast_2d(given), (len(weights), INPUTS)
+            if batch.shape != expected:
+                raise ValueError(f"Expected observations with shape {expected}, but got shape {given.shape}.")
+            actions = np.empty((len(weights), OUTPUTS), np.float32)
+            choose_actions(*self._network, weights, batch, actions)
+            return actions[0] if given.ndim == 1 else actions
+
+        return choose
+
+    def render(self, solution: ArrayLike) -> np.ndarray:
+        """Draws one robot's whole path, as a ``(height, width, 3)`` uint8 picture."""
+        return self.scene.frame(self.paths(np.asarray(solution)[None])[0])
+
+    def animate(self, solution: ArrayLike) -> np.ndarray:
+        """Films one robot, as ``(frames, height, width, 3)`` uint8 pictures."""
+        from qd_envs.gauntlet import pictures  # Matplotlib is slow to import.
+
+        return pictures.animate_rollout(self, solution)
+
+    def draw_background(self, ax: Any) -> None:
+        """Draws the walls, start and goal on matplotlib axes."""
+        self.scene.draw(ax)
+
+    def save_pictures(
+        self,
+        folder: str | os.PathLike[str],
+        elites: Mapping[str, np.ndarray],
+        scoreboard: Scoreboard | None = None,
+    ) -> None:
+        """Writes ``endpoints.png`` of the elites, and ``legs.png``, ``directions.png`` and ``rollout.gif``.
+
+        The last three show the ``scoreboard``, or without one, the elites.
+        """
+        from qd_envs.gauntlet import pictures
+
+        pictures.save_pictures(self, folder, elites["solution"], scoreboard)
+
+    def _run(self, solutions: ArrayLike, stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        weights = as_solutions(solutions, self.solution_dim, np.float32)
+        count, samples = len(weights), math.ceil(self.world.ticks / stride)
+        outputs = np.empty((count, 2 * samples), np.float32), np.empty((count, PERIODS)), np.empty(count, int)
+        run_threaded(
+            run_episodes, math.ceil(count / WIDTH), self.world, *self._network, weights, stride, *outputs
+        )
+        return outputs

@@ -16,11 +16,13 @@ class Evaluation:
         objective: ``(n,)``. Higher is better.
         features: ``(n, feature_dim)``. What a learned measure is computed from.
         measures: ``{name: (n, k)}`` for each hand-made measure.
+        valid: ``(n,)``, False for a solution that must not become an elite. None if all are valid.
     """
 
     objective: np.ndarray
     features: np.ndarray
     measures: dict[str, np.ndarray] = field(default_factory=dict)
+    valid: np.ndarray | None = None
 
 
 class Task(Protocol):

@@ -1,0 +1,1 @@
+"""Archives whose measures are learned, or several at once."""

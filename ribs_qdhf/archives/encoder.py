@@ -1,0 +1,63 @@
+"""A fitted model's output, placed in a steady frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import orthogonal_procrustes
+
+from ribs_qdhf.measures.base import MeasureModel, numerical_jacobian
+from ribs_qdhf.validation import check_array
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Computes ``(model.transform(features) - centre) @ frame``. Without a model, features go in as they are.
+
+    Judgments fix distances, but not where the origin is, how the axes are turned, or the unit of length. The
+    frame settles those three and leaves ratios of distances alone.
+    """
+
+    model: MeasureModel | None
+    centre: np.ndarray
+    frame: np.ndarray
+
+    @classmethod
+    def random(cls, feature_dim: int, measure_dim: int, seed: int | None) -> "Encoder":
+        """A random projection, to serve until there is a model."""
+        frame = np.random.default_rng(seed).normal(0, feature_dim**-0.5, (feature_dim, measure_dim))
+        return cls(None, np.zeros(feature_dim), frame)
+
+    @classmethod
+    def around(cls, model: MeasureModel, features: np.ndarray, measure_dim: int) -> "Encoder":
+        """Centres the measures of ``features``, and scales them to a mean square of 1."""
+        plain = cls(model, np.zeros(measure_dim), np.eye(measure_dim))
+        measures = plain(features)
+        centre = measures.mean(axis=0)
+        spread = np.sqrt(np.mean((measures - centre) ** 2))
+        return cls(model, centre, plain.frame / (spread if spread > 1e-12 * np.abs(centre).max() else 1))
+
+    def turned_to(self, previous: "Encoder | None", features: np.ndarray) -> "Encoder":
+        """Rotates and reflects to match ``previous`` on ``features``, or else to their principal axes."""
+        measures = self(features)
+        if previous is None:
+            turn = np.linalg.eigh(measures.T @ measures)[1][:, ::-1]
+            turn = turn * np.where(((measures @ turn) ** 3).sum(axis=0) < 0, -1, 1)
+        else:
+            turn = orthogonal_procrustes(measures, previous(features))[0]
+        return replace(self, frame=self.frame @ turn)
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        if len(features) == 0:
+            return np.empty((0, self.frame.shape[1]))
+        raw = features if self.model is None else self.model.transform(features)
+        raw = check_array("the model's output", raw, self.centre.shape, rows=len(features))
+        return (raw - self.centre) @ self.frame
+
+    def jacobian(self, features: np.ndarray) -> np.ndarray:
+        """Returns the ``(n, measure_dim, feature_dim)`` derivatives of the measures."""
+        if self.model is None:
+            return np.broadcast_to(self.frame.T, (len(features), *self.frame.T.shape))
+        if hasattr(self.model, "jacobian"):
+            return self.frame.T @ self.model.jacobian(features)
+        sizes = np.abs(features).max(axis=0, initial=0).astype(float)
+        return numerical_jacobian(self, features, np.where(sizes > 0, sizes, 1))

@@ -1,0 +1,169 @@
+"""What every archive with learned measures does, however it arranges its elites."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from ribs.archives import ArchiveBase
+
+from ribs_qdhf.archives.encoder import Encoder
+from ribs_qdhf.archives.neighbourhoods import describe_neighbourhoods
+from ribs_qdhf.archives.reserve import Reserve
+from ribs_qdhf.archives.stored import add_one
+from ribs_qdhf.measures.base import MeasureModel
+from ribs_qdhf.measures.triplet import TripletMeasure
+from ribs_qdhf.rows import Rows, join, take
+from ribs_qdhf.validation import check_array, check_count, check_rows, layout_of
+
+
+def with_features(feature_dim: int, options: dict[str, Any]) -> dict[str, Any]:
+    """Adds a ``features`` field, in the measures' dtype, to a pyribs archive's keyword arguments."""
+    fields = options.get("extra_fields") or {}
+    if "features" in fields:
+        raise ValueError("The archive stores 'features' itself: leave it out of extra_fields.")
+    if "ranges" in options:
+        raise TypeError("Learned measures have no ranges to give: pass feature_dim in their place.")
+    dtype = options.get("measures_dtype") or options.get("dtype") or np.float64
+    features = ((check_count("feature_dim", feature_dim),), dtype)
+    return {**options, "extra_fields": {"features": features, **fields}}
+
+
+class LearnedArchiveBase(ArchiveBase):
+    """Base of the archives that store features and compute their measures with a model.
+
+    Attributes:
+        feature_dim: The number of features.
+        model: The measure model. A fit replaces it with a fitted copy.
+        reserve: Displaced elites, which are offered again when the measures change.
+        novelty_neighbors: If not 0, :meth:`add` also reports on this many nearest elites, as pyribs' novelty,
+            density and NSLC rankers need. The schedulers set it when an emitter has such a ranker.
+    """
+
+    novelty_neighbors = 0
+
+    def _start_learning(
+        self, model: MeasureModel | None, reserve: int, align: bool, seed: int | None
+    ) -> None:
+        if model is not None and not (hasattr(model, "fit") and hasattr(model, "transform")):
+            raise TypeError(f"A measure model needs fit() and transform(), but got {model!r}.")
+        if getattr(model, "measure_dim", self.measure_dim) != self.measure_dim:
+            raise ValueError(f"The model's measure_dim must be the archive's, {self.measure_dim}.")
+        self._layout = layout_of(self)
+        self.feature_dim = self._layout["features"][0][0]
+        self.model: MeasureModel = TripletMeasure(self.measure_dim) if model is None else model
+        self.reserve = Reserve(self._elites(), check_count("reserve", reserve, minimum=0))
+        self._align = align
+        self._encoder = Encoder.random(self.feature_dim, self.measure_dim, seed)
+
+    def encode(self, features: ArrayLike) -> np.ndarray:
+        """Returns the current ``(n, measure_dim)`` measures of ``(n, feature_dim)`` features."""
+        return self._encode(self._check_features(features), self._encoder)
+
+    def encode_jacobian(self, features: ArrayLike) -> np.ndarray:
+        """Returns the ``(n, measure_dim, feature_dim)`` derivatives of :meth:`encode`."""
+        return self._encoder.jacobian(self._check_features(features))
+
+    def remeasure(self, fitted: MeasureModel, features: ArrayLike | None = None) -> None:
+        """Takes the measures from a fitted model, and re-inserts the elites and the reserve, in place.
+
+        Args:
+            fitted: Gives the measures from now on.
+            features: ``(n, feature_dim)`` of solutions about to be added, for which to leave room.
+        """
+        sample = self._sample(features)
+        encoder = Encoder.around(fitted, sample, self.measure_dim)
+        if self._align:
+            encoder = encoder.turned_to(None if self._encoder.model is None else self._encoder, sample)
+        self._switch_to(encoder, sample)
+
+    def follow(self, other: "LearnedArchiveBase", features: ArrayLike | None = None) -> None:
+        """Like :meth:`remeasure`, but takes the very measures that ``other`` has now."""
+        self._switch_to(other._encoder, np.concatenate([other._sample(features), self.data("features")]))
+        self.model = other.model
+
+    def add(
+        self,
+        solution: ArrayLike,
+        objective: ArrayLike | None,
+        measures: ArrayLike | None = None,
+        **fields: Any,
+    ) -> Rows:
+        """Offers a batch of solutions, and returns each one's ``status`` and ``value`` as pyribs defines them.
+
+        The measures are always computed from the features. Pass those as ``features=``, or in the place of
+        ``measures``. An objective of None counts as zero.
+        """
+        rows = self._measured(solution, objective, measures, fields)
+        nearby = describe_neighbourhoods(self, rows, self.novelty_neighbors) if self.novelty_neighbors else {}
+        return {**self._add(rows), **nearby}
+
+    def add_single(
+        self,
+        solution: ArrayLike,
+        objective: ArrayLike | None,
+        measures: ArrayLike | None = None,
+        **fields: Any,
+    ) -> dict[str, Any]:
+        """Like :meth:`add`, for one solution."""
+        return add_one(self, solution=solution, objective=objective, measures=measures, **fields)
+
+    def clear(self) -> None:
+        """Drops the elites and the reserve, and keeps the measures."""
+        self._clear_elites()
+        self.reserve.clear()
+
+    def _measured(self, solution: Any, objective: Any, measures: Any, fields: dict[str, Any]) -> Rows:
+        given = {"solution": solution, "objective": objective, "features": measures, **fields}
+        # So that one archive's data() can be added to another.
+        given.pop("threshold", None)
+        given.pop("index", None)
+        rows = check_rows(self._layout, given)
+        return {**rows, "measures": self._encode(rows["features"], self._encoder)}
+
+    def _check_features(self, features: ArrayLike) -> np.ndarray:
+        return check_array("features", features, (self.feature_dim,), dtype=self.dtypes["features"])
+
+    def _encode(self, features: np.ndarray, encoder: Encoder) -> np.ndarray:
+        return check_array("measures", encoder(features), (self.measure_dim,), dtype=self.dtypes["measures"])
+
+    def _elites(self) -> Rows:
+        return self.data([name for name in self.field_list if name != "index"])
+
+    def _held(self) -> Rows:
+        return join(self._elites(), self.reserve.data())
+
+    def _sample(self, features: ArrayLike | None) -> np.ndarray:
+        sample = self.data("features")
+        if features is not None:
+            sample = np.concatenate([sample, self._check_features(features)])
+        if len(sample) == 0:
+            raise ValueError("The archive is empty, so it needs some features to place its axes.")
+        return sample
+
+    def _switch_to(self, encoder: Encoder, sample: np.ndarray) -> None:
+        held = self._held()
+        held["measures"] = self._encode(held["features"], encoder)
+        self._cover(self._encode(sample, encoder))
+        self._encoder = encoder
+        self._reinsert(held)
+
+    def _reinsert(self, held: Rows) -> None:
+        self.clear()
+        displaced = np.ones(len(held["solution"]), bool)
+        displaced[self._fill(held)] = False
+        # Elites come first in `held`. Reversed, they enter the reserve last and stay longest.
+        self.reserve.put(take(held, np.flatnonzero(displaced)[: self.reserve.capacity][::-1]))
+
+    def _add(self, rows: Rows) -> Rows:
+        """Offers checked rows that have their measures."""
+        raise NotImplementedError
+
+    def _fill(self, rows: Rows) -> np.ndarray:
+        """Fills the empty archive, and returns the numbers of the rows that it kept."""
+        raise NotImplementedError
+
+    def _clear_elites(self) -> None:
+        raise NotImplementedError
+
+    def _cover(self, measures: np.ndarray) -> None:
+        """Sets the bounds, if there are any, around ``measures``."""

@@ -1,0 +1,1 @@
+"""Named methods, the run folder, pictures and the command line."""

@@ -1,0 +1,1 @@
+"""Judges, the choice of triplets, and the store of judgments."""

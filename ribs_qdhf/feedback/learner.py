@@ -1,0 +1,114 @@
+"""One fit: choose triplets, ask the judge, train the model, and test it on answers it has not seen."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ribs_qdhf.feedback.judges import Judge, ask_judge
+from ribs_qdhf.feedback.judgments import Judgments
+from ribs_qdhf.feedback.selection import TripletDeck, most_informative, possible_triplets
+from ribs_qdhf.measures.base import MeasureModel
+from ribs_qdhf.rows import Rows, distinct, take
+
+_HELD_OUT_SHARE = 0.2
+_ROUNDS = 5
+_ROUNDS_WHEN_PLENTY = 2  # Past _PLENTY judgments a model changes little from one round to the next.
+_PLENTY = 3000
+_PLAUSIBLE_MEASURES = 32
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The outcome of one fit.
+
+    Attributes:
+        model: A fitted copy of the model. None if it needs judgments and there are none to use.
+        correct: For each held-out answer, whether the model predicted it before being trained on it.
+    """
+
+    model: MeasureModel | None
+    correct: np.ndarray
+
+
+class Learner:
+    """Asks a judge, and keeps every answer, also when a later step fails.
+
+    Attributes:
+        judgments: All answers, those given at the start included.
+    """
+
+    def __init__(self, judge: Judge | None, judgments: Judgments, *, active: bool, seed: int | None) -> None:
+        self.judge = judge
+        self.judgments = judgments
+        self._given = len(judgments)
+        self._active = active
+        self._entropy = np.random.SeedSequence(seed).entropy
+
+    @property
+    def asked(self) -> int:
+        """How many triplets this judge has answered."""
+        return len(self.judgments) - self._given
+
+    def learn(self, model: Any, pool: Rows, count: int) -> Lesson:
+        """Asks up to ``count`` different triplets of ``pool``, and fits a copy of ``model`` to all answers."""
+        # Solutions with the same features are one item to a model, so asking about both teaches nothing.
+        pool = take(pool, distinct(pool["features"]))
+        features = pool["features"]
+        count = min(count, possible_triplets(len(features)))
+        earlier = self.judgments
+        rng = np.random.default_rng([self._entropy, self.asked])  # type: ignore[list-item]
+        deck = TripletDeck(len(features), rng)
+        model = copy.deepcopy(model)
+        new = Judgments.none(features)
+
+        def ask(triplets: np.ndarray, at_random: bool) -> Judgments:
+            nonlocal new
+            assert self.judge is not None
+            answers = ask_judge(self.judge, *(take(pool, items) for items in triplets.T))
+            deck.discard(triplets)
+            latest = Judgments.about(
+                features, triplets[~np.ma.getmaskarray(answers)], answers.compressed(), at_random=at_random
+            )
+            new += latest
+            self.judgments = earlier + new.compacted()
+            return latest
+
+        def train() -> bool:
+            if hasattr(self.judge, "weigh"):
+                self.judgments = replace(self.judgments, weights=self.judge.weigh(self.judgments))  # type: ignore[union-attr]
+            return _train(model, replace(earlier + new, weights=self.judgments.weights).decided())
+
+        held_out = int(_HELD_OUT_SHARE * count)
+        active = self._active and hasattr(model, "sample_measures")
+        rounds = (_ROUNDS_WHEN_PLENTY if len(earlier) > _PLENTY else _ROUNDS) if active else 1
+        rounds = max(1, min(rounds, (count - held_out) // getattr(self.judge, "min_batch", 1)))
+        trained = active and count > 0 and (model.is_fitted or train())
+        for size in filter(None, map(len, np.array_split(np.arange(count - held_out), rounds))):
+            if active and trained:
+                plausible = model.sample_measures(features, _PLAUSIBLE_MEASURES, rng)
+                candidates = deck.draw(max(1000, min(40 * size, 10_000), 4 * size))
+                ask(most_informative(candidates, plausible, size), at_random=False)
+            else:
+                ask(deck.draw(size), at_random=True)
+            trained = train()
+
+        correct = np.empty(0, bool)
+        if held_out:
+            test = ask(deck.draw(held_out), at_random=True).decided()
+            if trained:
+                correct = test.agreement(model.transform(features))
+        if held_out or not count:
+            trained = train()
+        return Lesson(model if trained else None, correct)
+
+
+def _train(model: Any, judgments: Judgments) -> bool:
+    """Returns whether there was anything to learn from."""
+    if len(judgments) == 0 and getattr(model, "needs_judgments", True):
+        return False
+    # A model that takes no weights is fine for as long as all answers count alike.
+    weights = {} if (judgments.weights == 1).all() else {"weights": judgments.weights}
+    getattr(model, "update", model.fit)(judgments.features, judgments.ordered(), **weights)
+    return True

@@ -1,0 +1,25 @@
+"""Batches of solutions, held as pyribs holds them: named arrays with one row per solution."""
+
+from typing import Any
+
+import numpy as np
+
+Rows = dict[str, np.ndarray]
+
+
+def take(rows: Rows, which: Any) -> Rows:
+    """Indexes every field."""
+    return {name: values[which] for name, values in rows.items()}
+
+
+def join(first: Rows, *others: Rows) -> Rows:
+    """Concatenates the fields that ``first`` has."""
+    return {name: np.concatenate([rows[name] for rows in (first, *others)]) for name in first}
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """Returns the number of the first of each set of equal rows. Hashing is much faster than ``np.unique``."""
+    first: dict[bytes, int] = {}
+    for number, row in enumerate(values):
+        first.setdefault(row.tobytes(), number)
+    return np.array(list(first.values()), dtype=np.intp)

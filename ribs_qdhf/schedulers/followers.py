@@ -1,0 +1,101 @@
+"""Other holders of measures, which must follow when the measures change: result archives and some emitters."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ribs.archives import ArchiveBase
+from ribs.emitters import BayesianOptimizationEmitter, EmitterBase
+from ribs.emitters.rankers import DensityRanker, NoveltyRanker, NSLCRanker
+
+from ribs_qdhf.archives.learned import LearnedArchiveBase
+from ribs_qdhf.rows import Rows
+from ribs_qdhf.validation import Layout, layout_of
+
+
+class _FeatureMemory:
+    """Features by solution, for holders that do not store them."""
+
+    def __init__(self) -> None:
+        self.features: dict[bytes, np.ndarray] = {}
+
+    def note(self, solutions: np.ndarray, features: np.ndarray) -> None:
+        self.features.update(zip(map(np.ndarray.tobytes, solutions), map(np.copy, features), strict=True))
+
+    def recall(self, solutions: np.ndarray) -> np.ndarray:
+        return np.array([self.features[solution.tobytes()] for solution in solutions])
+
+
+class ResultKeeper:
+    """Offers a result archive the fields that it stores, and moves its elites when the measures change.
+
+    Args:
+        archive: Any pyribs archive.
+        learned: The archive whose measures it follows.
+        field: A told field to use as its measures instead. Those never change.
+    """
+
+    def __init__(self, archive: ArchiveBase, learned: LearnedArchiveBase, field: str | None) -> None:
+        if field is None and archive.measure_dim != learned.measure_dim:
+            raise ValueError(
+                f"The result archive has {archive.measure_dim} measures, but {learned.measure_dim} are learned. "
+                "To fill it by a field that you tell, name that as result_measures."
+            )
+        self.archive = archive
+        self._learned = learned
+        self._field = field
+        self._stored = layout_of(archive)
+        self._memory = None if field or "features" in self._stored else _FeatureMemory()
+        if self._memory and not archive.empty:
+            raise ValueError("The result archive holds elites without features, so they cannot be measured.")
+
+    def layout(self) -> Layout:
+        """The fields that it needs to be told."""
+        measures = {self._field: ((self.archive.measure_dim,), np.dtype(float))} if self._field else {}
+        return measures | self._stored
+
+    def add(self, rows: Rows) -> None:
+        """Offers told rows."""
+        measures = rows[self._field] if self._field else self._learned.encode(rows["features"])
+        self.archive.add(measures=measures, **{name: rows[name] for name in self._stored})
+        if self._memory:
+            self._memory.note(rows["solution"].astype(self._stored["solution"][1]), rows["features"])
+            if len(self._memory.features) > 2 * len(self.archive) + 1000:
+                solutions = self.archive.data("solution")
+                features, self._memory.features = self._memory.recall(solutions), {}
+                self._memory.note(solutions, features)
+
+    def follow(self, features: np.ndarray) -> None:
+        """Re-inserts the elites under the new measures. ``features`` are those about to be added."""
+        if isinstance(self.archive, LearnedArchiveBase):
+            self.archive.follow(self._learned, features)
+        elif self._field is None and not self.archive.empty:
+            elites = self.archive.data(list(self._stored))
+            stored = self._memory.recall(elites["solution"]) if self._memory else elites["features"]
+            measures = self._learned.encode(stored)
+            self.archive.clear()
+            self.archive.add(measures=measures, **elites)
+
+
+class EmitterKeeper:
+    """Serves the stock emitters that need more than a grid gives. pyribs has no public way to either part."""
+
+    def __init__(self, emitters: Sequence[EmitterBase], learned: LearnedArchiveBase) -> None:
+        rankers = [getattr(emitter, "_ranker", None) for emitter in emitters]
+        if any(isinstance(ranker, DensityRanker | NoveltyRanker | NSLCRanker) for ranker in rankers):
+            learned.novelty_neighbors = learned.novelty_neighbors or 15
+        self._bayesian: list[Any] = [e for e in emitters if isinstance(e, BayesianOptimizationEmitter)]
+        self._learned = learned
+        self._memory = _FeatureMemory()
+
+    def add(self, rows: Rows) -> None:
+        """Notes told rows."""
+        if self._bayesian:
+            self._memory.note(rows["solution"], rows["features"])
+
+    def follow(self, features: np.ndarray) -> None:
+        """Corrects the past measures to which Bayesian emitters fit their models."""
+        for emitter in self._bayesian:
+            if emitter.num_evals:
+                past = self._memory.recall(emitter._dataset["solution"])
+                emitter._dataset["measures"] = self._learned.encode(past)

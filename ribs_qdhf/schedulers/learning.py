@@ -1,0 +1,287 @@
+"""The learning that all the schedulers share, layered over a stock scheduler's ask and tell."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from threading import Thread
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from ribs.archives import ArchiveBase
+from ribs.emitters import EmitterBase
+
+from ribs_qdhf.archives.learned import LearnedArchiveBase
+from ribs_qdhf.feedback.advice import Advice, advise
+from ribs_qdhf.feedback.judges import Judge
+from ribs_qdhf.feedback.judgments import Judgments
+from ribs_qdhf.feedback.learner import Learner, Lesson
+from ribs_qdhf.measures.base import MeasureModel
+from ribs_qdhf.measures.pca import PCAMeasure
+from ribs_qdhf.rows import Rows, join, take
+from ribs_qdhf.schedulers.followers import EmitterKeeper, ResultKeeper
+from ribs_qdhf.schedulers.schedule import Schedule, plan_fits
+from ribs_qdhf.validation import Layout, check_array, check_count, check_rows, layout_of
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The record of one fit.
+
+    Attributes:
+        iteration: How many iterations came before it.
+        judgments: How many judgments had been asked by its end, in all.
+        held_out: How many random triplets the model was tested on, before it was trained on them too.
+        accuracy: The share of those that it predicted. None if there were none.
+        elites_before: The size of the archive before the fit.
+        elites_kept: Its size after the elites and the reserve were inserted again.
+    """
+
+    iteration: int
+    judgments: int
+    held_out: int
+    accuracy: float | None
+    elites_before: int
+    elites_kept: int
+
+
+class LearningScheduler:
+    """Adds learned measures to the pyribs scheduler that follows it among a class's bases.
+
+    :class:`QDHFScheduler` documents the arguments and attributes.
+    """
+
+    def __init__(
+        self,
+        archive: ArchiveBase,
+        emitters: Sequence[EmitterBase],
+        result_archive: ArchiveBase | None = None,
+        *,
+        judge: Judge | None,
+        budget: int,
+        iterations: int | None = None,
+        seed: int | None = None,
+        schedule: Schedule | None = None,
+        active: bool = True,
+        judgments: Judgments | None = None,
+        result_measures: str | None = None,
+        wait: bool = True,
+        **options: Any,
+    ) -> None:
+        self._members: dict[str, ArchiveBase] = dict(getattr(archive, "archives", {"": archive}))
+        learned = [member for member in self._members.values() if isinstance(member, LearnedArchiveBase)]
+        if len(learned) != 1:
+            raise TypeError(
+                "Expected an archive with learned measures, such as a LearnedMeasureArchive, or one with a "
+                f"single such member, but got a {type(archive).__name__} with {len(learned)}."
+            )
+        if result_archive is archive:
+            raise ValueError("result_archive must not be the archive itself: leave it out instead.")
+        self.learned_archive = learned[0]
+        self.budget = check_count("budget", budget, minimum=0)
+        self.iteration = 0
+        self.history: list[Fit] = []
+        if not callable(judge) and (budget or judge is not None):
+            raise TypeError(f"judge must be callable as judge(reference, first, second), but got {judge!r}.")
+        if judgments is None:
+            judgments = Judgments.none(self.learned_archive.data("features")[:0])
+        check_array("the features of the judgments", judgments.features, (self.learned_archive.feature_dim,))
+        self._learner = Learner(judge, judgments, active=active, seed=seed)
+        self._planned = plan_fits(schedule, budget, iterations)
+
+        self._judged_fields = list(layout_of(self.learned_archive))
+        self._stored = {k: v for member in self._members.values() for k, v in layout_of(member).items()}
+        self._stored |= layout_of(self.learned_archive)
+        self._told: Layout = dict(self._stored)
+        hand_made = {name: member for name, member in self._members.items() if member is not learned[0]}
+        for name, member in hand_made.items():
+            self._told.setdefault(name, ((member.measure_dim,), np.dtype(float)))
+        self._result = None
+        if result_archive is not None:
+            self._result = ResultKeeper(result_archive, self.learned_archive, result_measures)
+            self._told |= self._result.layout() | self._told
+        judge_reads = tuple(getattr(judge, "fields", ()))
+        if unknown := set(judge_reads) - set(self._judged_fields):
+            raise ValueError(f"The judge reads {sorted(unknown)}: add that to the archive's extra_fields.")
+        self._finite = (*judge_reads, *hand_made, result_measures or "")
+
+        super().__init__(archive, emitters, **options)  # type: ignore[call-arg]
+        self._followers = [EmitterKeeper(emitters, self.learned_archive), *filter(None, [self._result])]
+        self._asked: tuple[str, np.ndarray] | None = None
+        self._following_gradients = False
+        self._wait = wait
+        self._lesson: Future[Lesson] | None = None
+        self._lesson_for: list[int] = []
+
+    @property
+    def result_archive(self) -> ArchiveBase:
+        """The result archive, or the archive if there is none."""
+        return self._result.archive if self._result else self._stock.archive
+
+    @property
+    def judgments(self) -> Judgments:
+        """Every answer so far."""
+        return self._learner.judgments
+
+    @property
+    def judgments_used(self) -> int:
+        """How much of the budget is spent. "Can't tell" counts."""
+        return self._learner.asked
+
+    @property
+    def _stock(self) -> Any:
+        return super()
+
+    def ask(self) -> np.ndarray:
+        """Returns the solutions to evaluate."""
+        self._asked = "ask", self._stock.ask()
+        return self._asked[1]
+
+    def ask_dqd(self) -> np.ndarray:
+        """Returns the solutions to evaluate with gradients."""
+        if len(self._members) > 1:
+            raise NotImplementedError("Gradients are not supported with several measures at once.")
+        self._asked = "ask_dqd", self._stock.ask_dqd()
+        return self._asked[1]
+
+    def tell(self, objective: ArrayLike | None, features: ArrayLike, **fields: Any) -> None:
+        """Reports on the solutions from :meth:`ask`, after fitting the measures if a fit is due.
+
+        If the input or the judge is at fault, this raises and can be called again. Answers are kept.
+
+        Args:
+            objective: ``(n,)``, or None to search for diversity alone.
+            features: ``(n, feature_dim)``.
+            fields: The archives' extra fields.
+        """
+        rows = self._checked("ask", objective, features, fields)
+        if not self._following_gradients:
+            self._fit_if_due(rows)
+        self._pass_on(self._stock.tell, rows)
+        self._following_gradients = False
+        self.iteration += 1
+
+    def tell_dqd(
+        self, objective: ArrayLike | None, features: ArrayLike, jacobian: ArrayLike, **fields: Any
+    ) -> None:
+        """Like :meth:`tell`, for the solutions from :meth:`ask_dqd`.
+
+        Args:
+            jacobian: ``(n, 1 + feature_dim, solution_dim)`` the gradients of the objective and of each feature.
+        """
+        rows = self._checked("ask_dqd", objective, features, fields)
+        shape = (1 + self.learned_archive.feature_dim, *rows["solution"].shape[1:])
+        gradients = check_array("jacobian", jacobian, shape, rows=len(rows["solution"]))
+        if not self._following_gradients:
+            self._fit_if_due(rows)
+        of_measures = self.learned_archive.encode_jacobian(rows["features"]) @ gradients[:, 1:]
+        self._pass_on(self._stock.tell_dqd, rows, np.concatenate([gradients[:, :1], of_measures], axis=1))
+        self._following_gradients = True
+
+    def refit(self, judgments: int = 0) -> Fit:
+        """Fits now, after asking up to ``judgments`` more triplets of the elites, as far as the budget goes."""
+        check_count("judgments", judgments, minimum=0)
+        if self._following_gradients:
+            raise RuntimeError(
+                "The measures cannot change between tell_dqd() and tell(): refit after tell()."
+            )
+        if self.learned_archive.empty:
+            raise RuntimeError("There is nothing to fit yet: the archive is empty.")
+        self.finish_fits()
+        no_batch = self._no_batch()
+        return self._adopt(self._learning(no_batch, self.judgments_used + judgments)(), no_batch)
+
+    def finish_fits(self) -> None:
+        """With ``wait=False``, waits for the fit in progress and any that fell due meanwhile. Call it at the end."""
+        while (
+            not self._wait
+            and (self._lesson or self._due(self.iteration - 1))
+            and len(self.learned_archive) >= 3
+        ):
+            self._fit_if_due(self._no_batch(), block=True)
+
+    def advice(self) -> Advice | None:
+        """Says how good the measure is, whether more answers help, and how many axes the answers support.
+
+        It takes about as long as 20 fits from scratch. It is None until 20 random triplets are answered.
+        """
+        return advise(self.judgments, self.learned_archive.measure_dim)
+
+    def _checked(self, after: str, objective: Any, features: Any, fields: dict[str, Any]) -> Rows:
+        if self._asked is None or self._asked[0] != after:
+            raise RuntimeError(f"{after.replace('ask', 'tell')}() was called without calling {after}().")
+        told = {**fields, "solution": self._asked[1], "objective": objective, "features": features}
+        return check_rows(self._told, told, self._finite)
+
+    def _pass_on(self, tell: Any, rows: Rows, *jacobian: np.ndarray) -> None:
+        measures = [
+            self.learned_archive.encode(rows["features"]) if member is self.learned_archive else rows[name]
+            for name, member in self._members.items()
+        ]
+        fields = {name: rows[name] for name in self._stored if name not in ("solution", "objective")}
+        self._asked = None
+        for follower in self._followers:
+            follower.add(rows)
+        tell(rows["objective"], np.hstack(measures), *jacobian, **fields)
+
+    def _due(self, iteration: int) -> list[int]:
+        return [moment for moment in self._planned if moment <= iteration]
+
+    def _fit_if_due(self, batch: Rows, block: bool = False) -> None:
+        available = len(self.learned_archive) + len(batch["solution"])
+        if self._lesson is None and available >= 3 and (due := self._due(self.iteration)):
+            self._lesson_for = due
+            self._lesson = _start(self._learning(batch, self._planned[due[-1]]), in_background=not self._wait)
+        if self._lesson is not None and (block or self._lesson.done()):
+            lesson, self._lesson = self._lesson, None
+            self._adopt(lesson.result(), batch)
+            self._planned = {at: total for at, total in self._planned.items() if at not in self._lesson_for}
+        elif not self.history and available and self.iteration.bit_count() <= 1:
+            # Until the first fit, principal components stand in, renewed at iterations 0, 1, 2, 4, 8...
+            self._remeasure(None, batch)
+
+    def _no_batch(self) -> Rows:
+        return take(self.learned_archive.data(self._judged_fields), slice(0))
+
+    def _learning(self, batch: Rows, total_judgments: int) -> Callable[[], Lesson]:
+        pool = join(self.learned_archive.data(self._judged_fields), batch)
+        count = max(0, min(total_judgments, self.budget) - self.judgments_used)
+        return partial(self._learner.learn, self.learned_archive.model, pool, count)
+
+    def _adopt(self, lesson: Lesson, batch: Rows) -> Fit:
+        before = len(self.learned_archive)
+        self._remeasure(lesson.model, batch)
+        accuracy = float(lesson.correct.mean()) if len(lesson.correct) else None
+        kept = len(self.learned_archive)
+        self.history.append(
+            Fit(self.iteration, self.judgments_used, len(lesson.correct), accuracy, before, kept)
+        )
+        return self.history[-1]
+
+    def _remeasure(self, fitted: MeasureModel | None, batch: Rows) -> None:
+        archive = self.learned_archive
+        if fitted is None:
+            features = np.concatenate([archive.data("features"), batch["features"]])
+            archive.remeasure(PCAMeasure(archive.measure_dim).fit(features), batch["features"])
+        else:
+            archive.remeasure(fitted, batch["features"])
+            archive.model = fitted
+        for follower in self._followers:
+            follower.follow(batch["features"])
+
+
+def _start(learn: Callable[[], Lesson], *, in_background: bool) -> Future[Lesson]:
+    future: Future[Lesson] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(learn())
+        except Exception as error:
+            future.set_exception(error)
+
+    if in_background:
+        Thread(target=work, daemon=True).start()  # An executor would hold up exit until the judge answered.
+    else:
+        work()
+    return future

@@ -1,0 +1,85 @@
+"""Checks of user input, run before anything is changed."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ribs_qdhf.rows import Rows
+
+Layout = dict[str, tuple[tuple[int, ...], np.dtype]]
+"""The shape of one row, and the dtype, of each field."""
+
+
+def check_count(name: str, value: Any, minimum: int = 1, maximum: float = np.inf) -> int:
+    """Returns ``value`` as an int, if it is a whole number in range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, but got {value!r}.")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, but got {value:,}.")
+    return int(value)
+
+
+def check_array(
+    name: str,
+    values: ArrayLike,
+    row_shape: tuple[int, ...],
+    *,
+    dtype: DTypeLike = np.float64,
+    rows: int | None = None,
+    finite: bool = True,
+) -> np.ndarray:
+    """Returns ``values`` as an array of shape ``(rows, *row_shape)``. ``rows=None`` takes any number."""
+    try:
+        with np.errstate(over="ignore"):  # Overflow in the cast is reported below, as not finite.
+            array = np.asarray(values, dtype=dtype)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Could not read {name} as an array of {np.dtype(dtype)}: {error}") from error
+    if array.ndim == 0 or array.shape[1:] != row_shape or rows not in (None, len(array)):
+        expected = str(("n" if rows is None else rows, *row_shape)).replace("'", "")
+        raise ValueError(f"Expected {name} with shape {expected}, but got shape {array.shape}.")
+    if finite and array.dtype.kind == "f" and not np.isfinite(array).all():
+        row = np.argwhere(~np.isfinite(array))[0, 0]
+        raise ValueError(f"{name} must be finite, but row {row} has NaN or infinity as {array.dtype}.")
+    return array
+
+
+def check_triplets(triplets: ArrayLike | None, items: int) -> np.ndarray:
+    """Returns ``triplets`` as ``(n, 3)`` row numbers below ``items``."""
+    if triplets is None or np.size(triplets) == 0:
+        return np.empty((0, 3), np.intp)
+    numbers = check_array("triplets", triplets, (3,))
+    if not ((numbers >= 0) & (numbers < items) & (numbers == numbers.round())).all():
+        raise ValueError(f"triplets must hold row numbers of features, from 0 to {items - 1}.")
+    return numbers.astype(np.intp)
+
+
+def check_rows(layout: Layout, data: Mapping[str, Any], also_finite: tuple[str, ...] = ()) -> Rows:
+    """Checks that ``data`` has just the fields of ``layout``, with as many rows each as ``solution``.
+
+    An objective of None becomes zeros. Extra fields may hold NaN, unless named in ``also_finite``.
+    """
+    if data.keys() != layout.keys():
+        if missing := layout.keys() - data.keys():
+            raise ValueError(f"The fields {sorted(missing)} are missing: the archive stores them.")
+        unknown = sorted(data.keys() - layout.keys())
+        raise ValueError(f"The fields {unknown} are not among the archive's extra_fields.")
+    finite = ("solution", "objective", "features", *also_finite)
+    checked: Rows = {}
+    rows = None
+    for name, (shape, dtype) in layout.items():
+        values = np.zeros(rows or 0) if name == "objective" and data[name] is None else data[name]
+        checked[name] = check_array(name, values, shape, dtype=dtype, rows=rows, finite=name in finite)
+        rows = len(checked[name])
+    return checked
+
+
+def layout_of(archive: Any) -> Layout:
+    """The fields that a caller supplies to a pyribs archive, other than measures, ``solution`` first."""
+    return {
+        name: (values.shape[1:], values.dtype)
+        for name, values in archive.data().items()
+        if name not in ("measures", "threshold", "index")
+    }

@@ -28,7 +28,7 @@ with needs_extra("jax"):
 
 # XLA fuses a small layer into its neighbours if it is not written as a matrix product.
 _MOST_FUSED_WEIGHTS = 256
-_CACHED_WEIGHTS = 200_000
+_CACHED_WEIGHTS = 1_000_000
 
 
 class Rollout(NamedTuple):

@@ -106,8 +106,8 @@ def _checked_walls(walls: ArrayLike) -> np.ndarray:
     return table
 
 
-# The coordinates are those of Kheperax 0.2.0 (Grillotti and Cully, MIT licence). Walls that lie on the border
-# matter in the quad forms, where that border is gone.
+# The coordinates are those of Kheperax 0.2.0 (Adaptive and Intelligent Robotics Lab, MIT licence). Walls
+# that lie on the border matter in the quad forms, where that border is gone.
 LAYOUTS = {
     "standard": Layout(
         [

@@ -28,8 +28,9 @@ from qd_envs.robot.mlp import unit_count
 from qd_envs.robot.policy_block import PolicyBlock, policy_block, put_policy, run_policies
 from qd_envs.robot.threads import claim
 
-CHUNK = 16
-# Rows of a chunk's log. After them come x, y and the heading's quadrant before each step.
+CHUNK = 32
+# Rows of a chunk's log: whether the episode goes on, the steps run, their reward, the last step's tick
+# rewards, and whether it will only repeat. Then x, y and the heading's quadrant before each step.
 RUNNING, STEPS, REWARD, LAST_TICKS, STEADY, HISTORY = range(6)
 
 
@@ -114,6 +115,7 @@ def run_episodes(
             if log[RUNNING, lane] > 0:
                 if noisy or log[STEADY, lane] < 0:
                     continue
+                # It is stuck: its last step, repeated, completes the episode.
                 ticks = np.float64(log[LAST_TICKS, lane])
                 totals[lane] += (world.steps - done - 1) * step_reward(world, ticks, False)
                 totals[lane] += step_reward(world, ticks, True)

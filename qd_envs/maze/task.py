@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 MAX_EPISODE_LENGTH = 100_000
 MAX_LASERS = 1_000
+MAX_RADII = 100_000
 _NO_KEYS = np.empty(0, np.uint64)
 
 
@@ -87,7 +88,9 @@ class MazeTask:
         action_repeat = whole_number("action_repeat", action_repeat, 1, ticks)
         sensor_noise = real_number("sensor_noise", sensor_noise, 0, MAX_COORDINATE)
         wheel_noise = real_number("wheel_noise", wheel_noise, 0, MAX_COORDINATE)
-        radius = real_number("radius", radius, MIN_LENGTH, MAX_COORDINATE)
+        # Float32 positions cannot follow a robot that is any smaller beside its arena.
+        smallest = max(MIN_LENGTH, max(map(abs, self.layout.bounds)) / MAX_RADII)
+        radius = real_number("For these bounds, radius", radius, smallest, MAX_COORDINATE)
         # Kheperax's start aims a laser at the very end of a wall, so its rounding of the heading matters.
         x, y, heading = np.array(self.layout.start, np.float32).tolist()
         self.world = World(

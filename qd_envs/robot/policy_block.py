@@ -39,24 +39,19 @@ def _runs_as_small(weight_count: int, robots: int) -> bool:
 @inlined
 def lanes_for(weight_count: int, robots: int) -> int:
     """How many of ``robots`` a thread runs at once."""
-    return (
-        WIDTH if _runs_as_small(weight_count, robots) else max(1, min(WIDTH, _CACHED_WEIGHTS // weight_count))
-    )
+    if _runs_as_small(weight_count, robots):
+        return WIDTH
+    return max(1, min(WIDTH, _CACHED_WEIGHTS // weight_count))
 
 
 @register_jitable
 def policy_block(sizes: np.ndarray, weight_count: int, robots: int) -> PolicyBlock:
-    lanes, units, is_small = (
-        lanes_for(weight_count, robots),
-        unit_count(sizes),
-        _runs_as_small(weight_count, robots),
-    )
+    lanes, is_small = lanes_for(weight_count, robots), _runs_as_small(weight_count, robots)
     rows_each = 0 if is_small else weight_count // WIDTH + 2
     small = lane_rows(weight_count if is_small else 0)
     large = lane_rows(lanes * rows_each).reshape((lanes, rows_each * WIDTH))
-    return PolicyBlock(
-        sizes, lanes, small, large, np.zeros(units + WIDTH, np.float32), np.zeros(units, np.uint64)
-    )
+    values = np.zeros(unit_count(sizes) + WIDTH, np.float32)
+    return PolicyBlock(sizes, lanes, small, large, values, np.zeros(len(values), np.uint64))
 
 
 @inlined

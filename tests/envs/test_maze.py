@@ -181,6 +181,7 @@ def test_bad_weights(solutions, message):
         ({"laser_range": [0.1, 0.2]}, "laser_range"),
         ({"sensor_noise": -1}, "sensor_noise"),
         ({"radius": np.nan}, "radius"),
+        ({"layout": Layout([], bounds=(0, 0, 1e4, 1e4))}, "radius must be a number from 0.1 "),
         ({"seed": -1}, "seed"),
     ],
 )

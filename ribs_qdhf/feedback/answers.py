@@ -1,0 +1,48 @@
+"""One participant's answer, named by the features that it is about."""
+
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ribs_qdhf.feedback.judges import CANT_TELL
+
+Triplet = tuple[int, int, int]
+"""The keys of a reference and of two candidates."""
+
+
+def as_stored(features: ArrayLike) -> np.ndarray:
+    """Features as little-endian doubles, with no negative zero, so that equal values have equal bytes."""
+    return np.ascontiguousarray(np.add(features, 0.0, dtype=np.float64), "<f8")
+
+
+def keys_of(rows: ArrayLike) -> list[int]:
+    """A 64-bit hash of each row's values."""
+    digests = b"".join([blake2b(row, digest_size=8).digest() for row in as_stored(rows)])
+    return np.frombuffer(digests, "<i8").tolist()
+
+
+def question_of(triplet: Triplet) -> Triplet:
+    """The same for either order of the candidates."""
+    reference, first, second = triplet
+    return triplet if first <= second else (reference, second, first)
+
+
+class Answer(NamedTuple):
+    """What a participant said about a triplet, with the candidates in the order that they were shown.
+
+    Attributes:
+        choice: 0 for first, 1 for second, -1 for "can't tell". None takes back an earlier answer.
+        showing: How often this participant had been asked this question before.
+    """
+
+    triplet: Triplet
+    choice: int | None
+    participant: str = ""
+    showing: int = 0
+
+    def choice_for(self, triplet: Triplet) -> int:
+        """The choice, had the candidates come in the order of ``triplet``."""
+        assert self.choice is not None
+        return self.choice if self.choice == CANT_TELL or triplet == self.triplet else 1 - self.choice

@@ -25,7 +25,7 @@ PRAGMA synchronous = OFF;
 BEGIN;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE items (key INTEGER PRIMARY KEY, features BLOB NOT NULL);
+CREATE TABLE items (key INTEGER NOT NULL, features BLOB NOT NULL);
 CREATE TABLE answers (
     id INTEGER PRIMARY KEY, reference INTEGER NOT NULL, first INTEGER NOT NULL, second INTEGER NOT NULL,
     choice INTEGER, participant TEXT NOT NULL, showing INTEGER NOT NULL, time REAL NOT NULL
@@ -194,7 +194,7 @@ class AnswerStore:
                 db.execute("BEGIN IMMEDIATE")
             start = 1 + max(self._last_id, db.execute("SELECT max(id) FROM answers").fetchone()[0] or 0)
             now = time.time()
-            db.executemany("INSERT OR IGNORE INTO items VALUES (?, ?)", new.items())
+            db.executemany("INSERT INTO items VALUES (?, ?)", new.items())
             db.executemany(
                 "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 [(number, *answer.triplet, *answer[1:], now) for number, answer in enumerate(answers, start)],

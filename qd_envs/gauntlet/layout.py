@@ -16,7 +16,7 @@ HALL_HEIGHT = 76.0
 _LEG_COLUMNS = 4
 _ALLEY = LEGS // 2 * _LEG_COLUMNS
 
-# Each leg is four columns wide, and each of its segments is three rows high. The middle column is a blind alley.
+# A leg is four columns wide, and a segment three rows high. The middle column is a blind alley.
 DRAWING = """
 +  +--+--+--+--+--+--+  +  +--+--+  +--+--+--+  +--+
 |           |        |  |  |        |  |           |

@@ -40,7 +40,7 @@ def connections(capacity: int) -> tuple[np.ndarray, np.ndarray]:
 
 def initial_genomes(capacity: int, n: int, seed: int | None) -> np.ndarray:
     """Returns ``n`` networks with no hidden nodes, in which the bias and every input feed both outputs."""
-    genomes = np.zeros((n, genome_length(capacity)))
+    genomes = np.zeros((n, genome_length(capacity)), np.float32)
     direct = np.flatnonzero(connections(capacity)[0][: _row_start(capacity, 0)] < FIRST_HIDDEN)
     genomes[:, direct] = np.random.default_rng(seed).uniform(-MAX_WEIGHT, MAX_WEIGHT, (n, len(direct)))
     return genomes

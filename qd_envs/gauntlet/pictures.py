@@ -56,7 +56,7 @@ def plot_best_paths(ax: Axes, task: "GauntletTask", board: Scoreboard) -> None:
 
 
 def plot_direction_grid(ax: Axes, quality: np.ndarray) -> None:
-    """Lays a ``(4, 4, 4, 4, 4)`` grid flat: the first two fifths pick the row, and the last three the column."""
+    """Lays a ``(4, 4, 4, 4, 4)`` grid flat: two fifths pick the row, and the other three the column."""
     image = ax.imshow(quality.reshape(16, 64), vmin=0, vmax=100)
     pairs = [first + second for first in _COMPASS for second in _COMPASS]
     ax.set_yticks(range(16), pairs, fontsize=8)

@@ -72,6 +72,8 @@ class GauntletTask:
             "direction": list(DIRECTION_RANGES),
         }
         self.measure_dims = {"endpoint": (36, 36), "direction": DIRECTION_DIMS}
+        self.feature_dtype = np.float32
+        self.continuous = not evolves
         self.circular_measures = ("direction",)
         # 1,000,000 evaluations, with the 512 of the first iteration.
         self.settings = {
@@ -89,11 +91,10 @@ class GauntletTask:
 
     def mutate(self, parents: ArrayLike, sigma: float, rng: np.random.Generator) -> np.ndarray:
         """Returns a child of each parent: by one NEAT mutation, or for an MLP, by Gaussian noise."""
-        parents = as_solutions(parents, self.solution_dim)
         sigma = real_number("sigma", sigma, 0, 1e6)
         if self._sizes:
-            return rng.normal(parents, sigma)
-        children = parents.copy()
+            return rng.normal(as_solutions(parents, self.solution_dim), sigma)
+        children = as_solutions(parents, self.solution_dim, np.float32).copy()
         mutate_genomes(children, *self._connections, sigma, rng)
         return children
 

@@ -22,21 +22,24 @@ def plan(leg):
     xs, ys = np.indices(field.shape) * SPACING
     on_route = (leg_at(xs) == leg) | (ys < HALL_HEIGHT) | (ys > COURSE.height - HALL_HEIGHT)
     field = np.where(on_route & (COURSE.wall_distances(xs, ys).min(axis=2) > 13), field, np.inf)
-    position, heading, turns = np.array([complex(*COURSE.start)]), np.array([np.pi / 2]), np.empty((1, 0))
-    for tick in range(TASK.world.ticks):
-        turns = np.column_stack([turns.repeat(3, axis=0), np.tile([-1, 0, 1], len(turns))])
-        heading = heading.repeat(3) + np.radians(12) * turns[:, -1]
-        position = position.repeat(3) + min(tick + 1, 6) * np.exp(1j * heading)
+    position, heading, speed = np.array([complex(*COURSE.start)]), np.array([np.pi / 2]), np.zeros(1)
+    choices, steps = np.array([(turn, throttle) for turn in (-1, 0, 1) for throttle in (-1, 1)]), []
+    for _ in range(TASK.world.ticks):
+        parent, choice = np.divmod(np.arange(6 * len(speed)), 6)
+        heading = heading[parent] + np.radians(12) * choices[choice, 0]
+        speed = np.clip(speed[parent] + choices[choice, 1], -6, 6)
+        position = position[parent] + speed * np.exp(1j * heading)
         i, j = (np.rint(part / SPACING).astype(int) for part in (position.real, position.imag))
-        left = field[i, j]
-        if left.min() < -5:
-            return np.column_stack([turns[left.argmin()], np.ones(tick + 1)])
-        distinct = np.unique((i * 1000 + j) * 30 + np.rint(heading / np.radians(12)) % 30, return_index=True)[
-            1
-        ]
-        kept = distinct[np.argsort(left[distinct] + rng.uniform(0, 60, len(distinct)))[:1500]]
-        kept = kept[np.isfinite(left[kept])]
-        position, heading, turns = position[kept], heading[kept], turns[kept]
+        left = np.where(speed > 0, field[i, j], np.inf)
+        kept = np.argsort(left + rng.uniform(0, 40, len(left)))[: min(1000, np.isfinite(left).sum())]
+        steps.append((parent[kept], choice[kept]))
+        position, heading, speed = position[kept], heading[kept], speed[kept]
+        if left[kept[0]] < -5:
+            actions, row = [], 0
+            for parent, choice in reversed(steps):
+                actions.append(choices[choice[row]])
+                row = parent[row]
+            return actions[::-1]
     raise AssertionError("No plan reaches the goal in time.")
 
 

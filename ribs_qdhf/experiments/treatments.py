@@ -1,0 +1,75 @@
+"""The treatments of Pugh, Soros and Stanley's QD-Gauntlet study, for any task with hand-made measures."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ribs.archives import ArchiveBase
+
+from ribs_qdhf.archives.grids import NoveltyGridArchive, TwoSlotGridArchive
+from ribs_qdhf.archives.multi import MultiMeasureArchive
+from ribs_qdhf.archives.novelty import Novelty
+from ribs_qdhf.archives.populations import FitnessPopulation, NoveltyPopulation
+from ribs_qdhf.experiments.parts import Parts, Search
+
+Member = Callable[[Parts, str], ArchiveBase]
+
+
+def _wraps(parts: Parts, measure: str) -> bool:
+    return measure in getattr(parts.task, "circular_measures", ())
+
+
+def _all_measures(parts: Parts) -> list[str]:
+    names = list(parts.task.measure_ranges)
+    if len(names) < 2:
+        raise ValueError(
+            f"{parts.settings.method} needs at least two hand-made measures, and the task has {len(names)}."
+        )
+    return names
+
+
+def _novelty_grid(parts: Parts, measure: str) -> ArchiveBase:
+    return parts.grid(measure, NoveltyGridArchive, wrap=_wraps(parts, measure))
+
+
+def _two_slot_grid(parts: Parts, measure: str) -> ArchiveBase:
+    return parts.grid(measure, TwoSlotGridArchive)
+
+
+def fitness(parts: Parts) -> Search:
+    """No measure at all."""
+    return parts.hand_made(FitnessPopulation(measure_dim=0, **parts.archive_options()), [])
+
+
+def one_grid(parts: Parts, member: Member) -> Search:
+    """A grid over the chosen measure."""
+    return parts.hand_made(member(parts, parts.measure()), [parts.measure()])
+
+
+def several_grids(parts: Parts, member: Member) -> Search:
+    """A grid over each measure."""
+    names = _all_measures(parts)
+    archive = MultiMeasureArchive({name: member(parts, name) for name in names}, seed=parts.seed())
+    return parts.hand_made(archive, names)
+
+
+def novelty_search(parts: Parts, several: bool = False, competes: bool = False) -> Search:
+    """Novelty in the chosen measure or in each, and perhaps local competition in the last."""
+    names = _all_measures(parts) if several else [parts.measure()]
+    novelties = {name: Novelty(parts.task.measure_ranges[name], wrap=_wraps(parts, name)) for name in names}
+    arena = names[-1] if competes else None
+    return parts.hand_made(
+        NoveltyPopulation(novelties, local_competition=arena, **parts.archive_options()), names
+    )
+
+
+METHODS: dict[str, Callable[[Parts], Search]] = {
+    "fitness": fitness,
+    "menov": partial(one_grid, member=_novelty_grid),
+    "mepgd": partial(one_grid, member=_two_slot_grid),
+    "ns": novelty_search,
+    "nslc": partial(novelty_search, competes=True),
+    "me-me": partial(several_grids, member=Parts.grid),
+    "menov-menov": partial(several_grids, member=_novelty_grid),
+    "ns-ns": partial(novelty_search, several=True),
+    "ns-nslc": partial(novelty_search, several=True, competes=True),
+}

@@ -11,7 +11,7 @@ class Reserve:
     def __init__(self, template: Rows, capacity: int) -> None:
         self.capacity = capacity
         self._slots = {
-            name: np.empty((capacity, *values.shape[1:]), values.dtype) for name, values in template.items()
+            name: np.zeros((capacity, *values.shape[1:]), values.dtype) for name, values in template.items()
         }
         self._received = 0
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from ribs_qdhf.experiments import baselines, treatments
 from ribs_qdhf.experiments.parts import Parts, Search
 from ribs_qdhf.experiments.tasks import load_name
 from ribs_qdhf.measures.autoencoder import AutoencoderMeasure
@@ -44,6 +45,8 @@ METHODS: dict[str, Method] = {
     "aurora-pre-ae": partial(aurora, model_class=AutoencoderMeasure, schedule=[0]),
     "aurora-inc-ae": partial(aurora, model_class=AutoencoderMeasure),
     "map-elites": map_elites,
+    **treatments.METHODS,
+    **baselines.METHODS,
 }
 
 

@@ -16,6 +16,7 @@ from ribs_qdhf.emitters import MutationEmitter
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import field_names, grid_shape, ground_truth
 from ribs_qdhf.feedback.judges import DistanceJudge, Judge, NoisyJudge
+from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.schedulers.qdhf import QDHFScheduler
 from ribs_qdhf.validation import check_array
 
@@ -53,13 +54,17 @@ class Parts:
 
     Args:
         judge: Answers in place of the task's simulated judge.
+        judgments: Answers from elsewhere to start from.
     """
 
-    def __init__(self, task: Task, settings: Settings, judge: Judge | None = None) -> None:
+    def __init__(
+        self, task: Task, settings: Settings, judge: Judge | None = None, judgments: Judgments | None = None
+    ) -> None:
         self.task = task
         self.settings = settings
         self.fields = field_names(task)
         self._judge = judge
+        self._judgments = judgments
         self._seeds = np.random.default_rng([settings.seed, 1])
         initial = np.asarray(task.initial_solutions(settings.initial, settings.seed))
         dtype = initial.dtype if initial.dtype.kind == "f" else float
@@ -152,6 +157,7 @@ class Parts:
             judge=self._noisy_judge() if judged else None,
             budget=self.settings.judgments if judged else 0,
             iterations=self.settings.iterations,
+            judgments=self._judgments if judged else None,
             wait=self.settings.wait,
             seed=self.seed(),
             **options,

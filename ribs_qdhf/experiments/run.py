@@ -13,7 +13,9 @@ from ribs_qdhf.experiments.parts import Parts
 from ribs_qdhf.experiments.scoring import ScoreGrid
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import check_evaluation, grid_shape, ground_truth
+from ribs_qdhf.feedback.advice import Advice
 from ribs_qdhf.feedback.judges import Judge
+from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.rows import Rows
 
 _METRIC_ROWS = 100
@@ -25,11 +27,13 @@ class Run:
     Args:
         judge: Answers in place of the task's simulated judge.
         evaluate: Evaluates in place of the task, for instance on other machines.
+        judgments: Answers from elsewhere to start from.
 
     Attributes:
         search: The method's scheduler.
         iteration: The number of batches done.
         metrics: Rows of scores: about 100 in a run, and one after each fit.
+        advice: What the answers say of the measure, if it was worked out.
     """
 
     def __init__(
@@ -39,17 +43,20 @@ class Run:
         *,
         judge: Judge | None = None,
         evaluate: Callable[[np.ndarray], Evaluation] | None = None,
+        judgments: Judgments | None = None,
     ) -> None:
         self.task = task
         self.settings = settings
+        self.judge = judge
         self.evaluate = evaluate or task.evaluate
         self.truth = ground_truth(task)
-        self.search = find_method(settings.method)(Parts(task, settings, judge))
+        self.search = find_method(settings.method)(Parts(task, settings, judge, judgments))
         self.all_solutions = self._score_grid() if self.truth else None
         self.scoreboard = task.scoreboard() if hasattr(task, "scoreboard") else None
         self.iteration = 0
         self.evaluations = 0
         self.seconds = 0.0
+        self.advice: Advice | None = None
         self.metrics: list[dict[str, Any]] = []
 
     @property
@@ -114,7 +121,8 @@ class Run:
     def summary(self) -> dict[str, Any]:
         """The scores, the settings and the fits, as summary.json holds them."""
         details = {"settings": asdict(self.settings), "fits": [asdict(fit) for fit in self.fits]}
-        return {**self.scores(), "seconds": self.seconds, **details}
+        advice = {"advice": asdict(self.advice)} if self.advice else {}
+        return {**self.scores(), "seconds": self.seconds, **advice, **details}
 
     def elites(self) -> Rows:
         """The archive's ``solution``, ``objective``, ``measures``, ``features`` and hand-made measures."""

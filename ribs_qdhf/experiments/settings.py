@@ -23,6 +23,7 @@ class Settings:
         judgments: The budget of judgments.
         noise: The share of the judge's answers to flip.
         dims: The shape of a learned grid. An archive without a grid has as many axes, and as many elites.
+        judge: ``"simulated"``, or ``"web"`` for people.
         wait: Whether the search waits for the judge's answers, or goes on meanwhile.
     """
 
@@ -36,6 +37,7 @@ class Settings:
     judgments: int = 1000
     noise: float = 0.0
     dims: tuple[int, ...] = (50, 50)
+    judge: str = "simulated"
     wait: bool = True
 
     def __post_init__(self) -> None:
@@ -47,6 +49,8 @@ class Settings:
             raise ValueError(f"sigma must be finite and not negative, but got {self.sigma}.")
         if not 0 <= self.noise <= 1:
             raise ValueError(f"noise must be from 0 to 1, but got {self.noise}.")
+        if self.judge not in ("simulated", "web"):
+            raise ValueError(f"judge must be 'simulated' or 'web', but got {self.judge!r}.")
         object.__setattr__(self, "dims", tuple(self.dims))
 
     @classmethod

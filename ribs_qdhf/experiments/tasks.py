@@ -21,6 +21,8 @@ _RESERVED_FIELDS = {
     "threshold",
     "index",
     "member",
+    "file",
+    "allow_pickle",
     "add_info",
 }
 

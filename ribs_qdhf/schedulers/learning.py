@@ -114,6 +114,11 @@ class LearningScheduler:
         self._lesson: Future[Lesson] | None = None
         self._lesson_for: list[int] = []
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {
+            "_lesson": None
+        }  # A fit in progress is still planned, so a copy starts it again.
+
     @property
     def result_archive(self) -> ArchiveBase:
         """The result archive, or the archive if there is none."""

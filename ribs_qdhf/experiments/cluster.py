@@ -1,0 +1,91 @@
+"""Spreading work with Dask."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qd_envs import Evaluation, Task
+from ribs_qdhf.experiments.tasks import TaskSpec
+from ribs_qdhf.extras import needs_extra
+from ribs_qdhf.storage.files import to_json
+from ribs_qdhf.validation import check_count
+
+
+@contextmanager
+def connect(workers: int | None = None, address: str | None = None) -> Iterator[Any]:
+    """Yields a Dask client: of the scheduler at ``address``, or of a new local cluster with ``workers``
+    processes (by default one per core)."""
+    with needs_extra("dask"):
+        from dask.distributed import Client, LocalCluster
+    if address is not None:
+        with Client(address) as client:
+            yield client
+        return
+    local = LocalCluster(
+        n_workers=None if workers is None else check_count("workers", workers),
+        threads_per_worker=1,
+        memory_limit=0,  # Dask would restart a worker whose models take more than its share.
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        env={"NUMBA_NUM_THREADS": "1"},
+    )
+    with local, Client(local) as client:
+        yield client
+
+
+def shared_task(spec: TaskSpec) -> Task:
+    """Builds the task once per process, so that its models are loaded once."""
+    return _build(spec.name, to_json(spec.options))
+
+
+@lru_cache(maxsize=1)
+def _build(name: str, options: str) -> Task:
+    return TaskSpec(name, json.loads(options)).build()
+
+
+class ClusterEvaluator:
+    """Evaluates a batch in equal parts, one per worker. Dask repeats the part of a worker that dies.
+
+    Args:
+        folder: The run folder, for a task that keeps files in it.
+    """
+
+    def __init__(self, client: Any, spec: TaskSpec, folder: Path | None = None) -> None:
+        self._client = client
+        self._spec = spec
+        self._folder = folder and folder.resolve()
+
+    def __call__(self, solutions: np.ndarray) -> Evaluation:
+        count = max(1, min(len(solutions), len(self._client.nthreads())))
+        futures = self._client.map(
+            _evaluate, np.array_split(solutions, count), spec=self._spec, folder=self._folder, pure=False
+        )
+        parts = self._client.gather(futures)
+        validity = [getattr(part, "valid", None) for part in parts]
+        valid = [
+            np.ones(len(part.objective), bool) if v is None else v
+            for part, v in zip(parts, validity, strict=True)
+        ]
+        return Evaluation(
+            np.concatenate([part.objective for part in parts]),
+            np.concatenate([part.features for part in parts]),
+            {name: np.concatenate([part.measures[name] for part in parts]) for name in parts[0].measures},
+            np.concatenate(valid),
+        )
+
+
+def _evaluate(solutions: np.ndarray, spec: TaskSpec, folder: Path | None) -> Evaluation:
+    return _in_folder(spec.name, to_json(spec.options), folder).evaluate(solutions)
+
+
+@lru_cache(maxsize=1)
+def _in_folder(name: str, options: str, folder: Path | None) -> Task:
+    task = _build(name, options)
+    if folder is not None and hasattr(task, "use_folder"):
+        task.use_folder(folder)
+    return task

@@ -1,0 +1,117 @@
+"""Scores as people read them: a run's on the terminal, and a study's as a table and plots."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from rich.console import Console
+from rich.table import Table
+from scipy import stats
+
+from ribs_qdhf.experiments import folder as files
+from ribs_qdhf.experiments.pictures import save_figure
+from ribs_qdhf.experiments.run import Run, flatten
+from ribs_qdhf.experiments.study import Case
+
+_NOT_SCORES = ("format_version", "settings", "advice")
+_HEADLINES = ("maze_progress", "direction_qd_score", "all_solutions_qd_score", "archive_solutions_qd_score")
+
+
+def print_scores(run: Run, console: Console) -> None:
+    """Prints a finished run's scores, and the advice."""
+    table = Table(box=None, show_header=False)
+    table.add_column()
+    table.add_column(justify="right")
+    for name, value in flatten(run.scores()).items():
+        table.add_row(_title(name), f"{value:,}" if isinstance(value, int) else f"{value:,.2f}")
+    console.print(table)
+    if run.advice:
+        console.print(str(run.advice), soft_wrap=False)
+
+
+def print_table(rows: list[dict[str, Any]], console: Console) -> None:
+    """Prints the headline scores of :func:`write_report`'s rows, with their 95% intervals."""
+    names = list(dict.fromkeys(name for row in rows for name in headline_scores(row)))
+    table = Table("task", "method", *map(_title, names), box=None)
+    for row in rows:
+        cells = [f"{row[name]:.1f} ± {row[f'{name}_ci95']:.1f}" if name in row else "" for name in names]
+        table.add_row(row["task"], row["method"], *(cell.removesuffix(" ± nan") for cell in cells))
+    console.print(table)
+
+
+def _title(name: str) -> str:
+    return name.replace("_", " ").replace("solutions ", "solutions: ").replace("qd ", "QD ")
+
+
+def mean_and_interval(values: Any) -> tuple[Any, Any]:
+    """The mean along the first axis, and half the width of its 95% Student interval (NaN for one value)."""
+    values = np.asarray(values, float)
+    if len(values) < 2:
+        return values.mean(axis=0), values.mean(axis=0) * np.nan
+    return values.mean(axis=0), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values, axis=0)
+
+
+def headline_scores(row: dict[str, Any]) -> list[str]:
+    """The two scores of a table's row that say the most."""
+    return ([name for name in _HEADLINES if name in row] or ["mean_objective", "max_objective"])[:2]
+
+
+def write_report(
+    cases: Sequence[Case], summaries: list[list[dict[str, Any]]], folder: Path
+) -> list[dict[str, Any]]:
+    """Writes table.csv and one plot per group, and returns the table's rows.
+
+    A row has each score's mean, its ``_ci95`` and its standard deviation ``_sd``.
+    """
+    rows = []
+    for case, runs in zip(cases, summaries, strict=True):
+        scores = [flatten({k: v for k, v in run.items() if k not in _NOT_SCORES}) for run in runs]
+        row: dict[str, Any] = {"task": case.group, "method": case.label, "seeds": len(runs)}
+        for name in scores[0]:
+            values = [score[name] for score in scores]
+            row[name], row[f"{name}_ci95"] = map(float, mean_and_interval(values))
+            row[f"{name}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
+        rows.append(row)
+    files.write_csv(folder / "table.csv", rows)
+    seeds = [run["settings"]["seed"] for run in summaries[0]]
+    for group in dict.fromkeys(case.group for case in cases):
+        members = [(case, row) for case, row in zip(cases, rows, strict=True) if case.group == group]
+        save_figure(_comparison(members, seeds, folder), folder / f"{files.distinct_name(group)}.png")
+    return rows
+
+
+def _comparison(members: list[tuple[Case, dict[str, Any]]], seeds: list[int], folder: Path) -> Figure:
+    """Final scores as bars, beside their means over time, with 95% intervals."""
+    names = headline_scores(members[0][1])
+    figure = Figure(figsize=(11, len(names) * max(3, 0.28 * len(members))), layout="constrained")
+    figure.suptitle(
+        f"{members[0][0].group}: means of {len(seeds)} seeds, with 95% intervals", parse_math=False
+    )
+    axes = figure.subplots(len(names), 2, squeeze=False)
+    for number, (case, row) in enumerate(members):
+        runs = [_read_metrics(case.folder(folder, seed)) for seed in seeds]
+        evaluations = runs[0]["evaluations"]
+        style: dict[str, Any] = {"color": f"C{number}"}
+        for name, (bars, curves) in zip(names, axes, strict=True):
+            bars.barh(-number, row[name], xerr=np.nan_to_num(row[f"{name}_ci95"]), **style)
+            mean, half = mean_and_interval(
+                [np.interp(evaluations, run["evaluations"], run[name]) for run in runs]
+            )
+            curves.plot(evaluations, mean, linestyle=("-", "--", ":")[number // 10 % 3], **style)
+            curves.fill_between(evaluations, mean - half, mean + half, alpha=0.15, linewidth=0, **style)
+    for name, (bars, curves) in zip(names, axes, strict=True):
+        bars.set_yticks(-np.arange(len(members)), [case.label for case, _ in members], parse_math=False)
+        bars.set(xlabel=_title(name))
+        curves.set(xlabel="evaluations", ylabel=_title(name))
+    return figure
+
+
+def _read_metrics(run_folder: Path) -> dict[str, np.ndarray]:
+    with open(run_folder / files.METRICS, encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    return dict(
+        zip(header, np.array([[cell or "nan" for cell in row] for row in rows], float).T, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Files in open formats, written atomically and read without unpickling."""

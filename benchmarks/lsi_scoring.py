@@ -16,7 +16,7 @@ from qd_envs.lsi.presets import PRESETS
 PROMPT = "a sunset over the sea"
 BATCH = 8
 IMAGES = 16
-# The share of its images that a default run shows to the judge, rounded up. lsi_diversity.py prints it.
+# Of 2,000 images, a default run can judge at most the first 400, and 108 at each of three later fits.
 JUDGED = 0.375
 
 

@@ -15,7 +15,7 @@ class Preset:
 
 
 _PUBLISHED = {
-    "iterations": 200,
+    "iterations": 201,  # The first is the random start, so 2,000 images in all.
     "batch_size": 8,
     "initial": 400,
     "sigma": 0.1,
@@ -46,6 +46,6 @@ PRESETS = {
         steps=None,
         scorer="timm/vit_base_patch32_clip_224.openai",
         similarity="facebook/dinov2-small",
-        settings=_PUBLISHED | {"sigma": 0.3, "dims": (10, 10)},
+        settings=_PUBLISHED | {"sigma": 0.3, "dims": (10, 10), "judgments": 4000},
     ),
 }

@@ -49,10 +49,12 @@ class ClipScorer:
         self._model.eval().visual.to(device, dtype)
         self._batcher = Batcher(16 if device.type == "cpu" else 64)
 
-    def embed_prompt(self, prompt: str) -> np.ndarray:
-        """Returns the unit vector of ``prompt``."""
+    def check_prompt(self, prompt: str) -> None:
         tokens = self._tokenizer.encode(prompt, add_special_tokens=True)
         check_length(prompt, len(tokens), self._tokenizer.context_length, "scorer")
+
+    def embed_prompt(self, prompt: str) -> np.ndarray:
+        """Returns the unit vector of ``prompt``."""
         with torch.inference_mode():
             return self._model.encode_text(self._tokenizer([prompt]), normalize=True)[0].numpy()
 

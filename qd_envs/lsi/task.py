@@ -1,7 +1,6 @@
 """Latent space illumination as a task."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
@@ -11,12 +10,11 @@ import torch
 from numpy.typing import ArrayLike
 
 from qd_envs.checks import one_of, real_number, whole_number
-from qd_envs.lsi import pictures
+from qd_envs.lsi import pictures, prompts
 from qd_envs.lsi.cppn import CppnGenerator
 from qd_envs.lsi.device import choose_device, choose_dtype, seconds
 from qd_envs.lsi.loading import model_name
 from qd_envs.lsi.presets import PRESETS
-from qd_envs.lsi.prompts import check_prompt
 from qd_envs.lsi.scorer import ClipScorer, clip_score
 from qd_envs.lsi.similarity import SimilarityModel
 from qd_envs.lsi.studio import Generator, Studio
@@ -24,11 +22,6 @@ from qd_envs.task import Evaluation, as_solutions
 
 # Below the score of any image.
 BLANK_SCORE = float(clip_score(np.array(-1.01)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImageEvaluation(Evaluation):
-    valid: np.ndarray
 
 
 class LatentIlluminationTask:
@@ -51,6 +44,7 @@ class LatentIlluminationTask:
         trust_remote_code: Whether a model may run code that it downloads.
     """
 
+    feature_dtype = np.float32
     _best_objective: float
     _best_features: np.ndarray
 
@@ -69,7 +63,7 @@ class LatentIlluminationTask:
         dtype: str | None = None,
         trust_remote_code: bool = False,
     ) -> None:
-        prompt = check_prompt(prompt)
+        prompt = prompts.check_prompt(prompt)
         if isinstance(generator, str | Path):
             generator = "cppn" if str(generator).lower() == "cppn" else model_name(generator)
         defaults = PRESETS[one_of("preset", preset, ["paper"]) if preset else "default"]
@@ -97,7 +91,7 @@ class LatentIlluminationTask:
 
         # The generator is by far the largest download, so it comes after all that could fail sooner.
         self.scorer = ClipScorer(self.options["scorer"], self.device, self.dtype)
-        self.scorer.embed_prompt(prompt)
+        self.scorer.check_prompt(prompt)
         name = self.options["similarity"]
         self.similarity = None if name.lower() == "none" else self.load_similarity(name)
         self.generator = self._load_generator()
@@ -105,11 +99,18 @@ class LatentIlluminationTask:
         self._start(prompt)
         self.feature_dim = len(self._prompt_vector)
 
+    def check_prompt(self, prompt: str) -> str:
+        """Returns ``prompt`` on one line, or says that it is empty or too long for these models."""
+        prompt = prompts.check_prompt(prompt)
+        self.scorer.check_prompt(prompt)
+        self.generator.check_prompt(prompt)
+        return prompt
+
     def with_prompt(self, prompt: str) -> Self:
         """Returns a task for another prompt, which shares this one's models."""
         task = object.__new__(type(self))
         vars(task).update(vars(self))
-        task._start(check_prompt(prompt))
+        task._start(prompt)
         return task
 
     def use_folder(self, folder: str | Path | None) -> None:
@@ -125,7 +126,7 @@ class LatentIlluminationTask:
         """Adds Gaussian noise, and scales the sum back, so that unit normal latents stay so."""
         return (parents + sigma * rng.standard_normal(parents.shape, np.float32)) / (1 + sigma**2) ** 0.5
 
-    def evaluate(self, solutions: ArrayLike) -> ImageEvaluation:
+    def evaluate(self, solutions: ArrayLike) -> Evaluation:
         """Renders and scores ``(n, solution_dim)`` latents, except those that it has seen.
 
         A blank image is not ``valid``. In case the caller adds it to an archive regardless, it gets the
@@ -133,18 +134,19 @@ class LatentIlluminationTask:
         """
         latents = self._latents(solutions)
         if not len(latents):
-            return ImageEvaluation(
+            return Evaluation(
                 np.empty(0), np.empty((0, self.feature_dim), np.float32), valid=np.empty(0, bool)
             )
         features = self._studio.embed(latents, self.scorer)
         valid = np.count_nonzero(features, axis=1) > 0
         # Not a matrix product, whose rounding depends on the batch.
         objective = np.where(valid, clip_score((features * self._prompt_vector).sum(axis=1)), BLANK_SCORE)
+        self._studio.pin_first(latents[np.argsort(-objective, kind="stable")[: pictures.SIDE**2]])
         best = objective.argmax()
         features[~valid] = features[best] if valid.any() else self._best_features
         if objective[best] > self._best_objective:
             self._best_objective, self._best_features = objective[best], features[best].copy()
-        return ImageEvaluation(objective, features, valid=valid)
+        return Evaluation(objective, features, valid=valid)
 
     def embed(self, solutions: ArrayLike, model: SimilarityModel | None = None) -> np.ndarray:
         """Returns each image's unit vector under ``model``, by default the judge's. A blank gets zeros."""
@@ -169,8 +171,11 @@ class LatentIlluminationTask:
         return image.permute(1, 2, 0).contiguous().cpu().numpy()
 
     def keep(self, solutions: ArrayLike) -> None:
-        """Deletes the stored images of all other latents. Their scores and embeddings stay."""
-        self._studio.store.keep_images(set(self._studio.keys(self._latents(solutions))))
+        """Deletes the stored images of other latents. Their scores and embeddings stay.
+
+        So do the best images of the first batch, a run's random start, which its result is shown beside.
+        """
+        self._studio.keep(self._latents(solutions))
 
     def save_pictures(self, folder: str | Path, elites: Mapping[str, np.ndarray]) -> None:
         """Writes ``collage.png``, and each elite's image, latent and score in ``images/``."""
@@ -206,9 +211,8 @@ class LatentIlluminationTask:
         self.use_folder(state[1])
 
     def _start(self, prompt: str) -> None:
-        self.generator.check_prompt(prompt)
-        self.prompt = prompt
-        self._prompt_vector = self.scorer.embed_prompt(prompt)
+        self.prompt = self.check_prompt(prompt)
+        self._prompt_vector = self.scorer.embed_prompt(self.prompt)
         self._best_objective, self._best_features = BLANK_SCORE, np.zeros_like(self._prompt_vector)
         self.use_folder(None)
 

@@ -1,0 +1,116 @@
+"""Many prompts, each with both baselines: the QDHF paper's Table 3."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from qd_envs.lsi import LatentIlluminationTask
+from qd_envs.lsi.cppn import CppnGenerator
+from qd_envs.lsi.similarity import SimilarityModel
+from ribs_qdhf.experiments import arguments, baselines
+from ribs_qdhf.experiments import folder as files
+from ribs_qdhf.experiments.images.comparison import TABLE, compare
+from ribs_qdhf.experiments.images.prompts import read_prompts
+from ribs_qdhf.experiments.session import Options, run_in_folder
+from ribs_qdhf.experiments.settings import Settings
+from ribs_qdhf.experiments.tasks import TaskSpec
+from ribs_qdhf.storage.files import FORMAT_VERSION, write_json
+
+BATCH, BY_PROMPT, METRICS = "batch.json", "prompts.csv", "comparison.json"
+BASELINES = "_baselines"  # No prompt's folder has an underscore.
+
+
+def run_prompts(
+    spec: TaskSpec,
+    prompts_file: Path,
+    folder: Path,
+    overrides: dict[str, Any],
+    *,
+    other_model: str | None = None,
+    console: Console = arguments.console,
+) -> list[dict[str, Any]]:
+    """Runs each prompt in a folder of its own, and returns each method's metrics, averaged over the prompts.
+
+    Called again, it skips the prompts that are finished and resumes the one that is not.
+
+    Args:
+        overrides: Fields of :class:`Settings`, in place of the task's own.
+        other_model: An image encoder, not the judge, under which to measure distances too.
+    """
+    prompts = read_prompts(prompts_file)
+    if not (folder / BATCH).exists():
+        files.check_unused(folder)
+    specs = [TaskSpec(spec.name, {**spec.options, "prompt": prompt}) for prompt in prompts]
+    first: Any = specs[0].build()
+    for prompt in prompts:
+        first.check_prompt(prompt)  # Now, and not hours into the batch.
+    settings = Settings.for_task(first, **overrides)
+    other = None if other_model is None else first.load_similarity(other_model)
+
+    with files.locked(folder):
+        write_json(folder / BATCH, {"format_version": FORMAT_VERSION, "prompts": prompts})
+        places = [folder / files.distinct_name(prompt) for prompt in prompts]
+        for one, place in zip(specs, places, strict=True):
+            if (place / files.RUN).exists():
+                files.check_same_run(place, one, settings)
+        if left := sum(_finished(place, other_model) is None for place in places):
+            images = left * (1 + len(baselines.METHODS)) * settings.evaluations
+            console.print(f"Prompts to do: {left}. With the baselines, up to {first.describe_cost(images)}")
+        rows = []
+        for number, (prompt, one, place) in enumerate(zip(prompts, specs, places, strict=True), 1):
+            if (methods := _finished(place, other_model)) is None:
+                console.print(f"Prompt {number} of {len(prompts)}: {prompt}", markup=False, emoji=False)
+                methods = _run_prompt(first.with_prompt(prompt), one, place, overrides, other, console)
+                done = {"format_version": FORMAT_VERSION, "other_model": other_model, "methods": methods}
+                write_json(place / METRICS, done)
+            rows += [{"prompt": prompt, **row} for row in methods]
+            files.write_csv(folder / BY_PROMPT, rows)
+        means = _means(rows)
+        files.write_csv(folder / TABLE, means)
+    _print(means, console)
+    console.print(f"Wrote {folder}", markup=False)
+    return means
+
+
+def _finished(place: Path, other_model: str | None) -> list[dict[str, Any]] | None:
+    done = files.read_json(place / METRICS) if (place / METRICS).exists() else None
+    return done["methods"] if done and done["other_model"] == other_model else None
+
+
+def _run_prompt(
+    task: LatentIlluminationTask,
+    spec: TaskSpec,
+    place: Path,
+    overrides: dict[str, Any],
+    other: SimilarityModel | None,
+    console: Console,
+) -> list[dict[str, Any]]:
+    run_in_folder(spec, place, overrides, task=task, options=Options(console=console))
+    baseline_task = task
+    if isinstance(task.generator, CppnGenerator):
+        # It ignores the prompt, so every prompt's baselines rank the same images.
+        baseline_task = task.with_prompt(task.prompt)
+        baseline_task.use_folder(place.parent / BASELINES)
+    return compare(task, place, baseline_task, other, console)
+
+
+def _means(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    methods = dict.fromkeys(row["method"] for row in rows)
+    columns = [
+        name for name in rows[0] if name not in ("prompt", "method") and all(name in row for row in rows)
+    ]
+    return [
+        {"method": method}
+        | {name: fmean(row[name] for row in rows if row["method"] == method) for name in columns}
+        for method in methods
+    ]
+
+
+def _print(means: list[dict[str, Any]], console: Console) -> None:
+    table = Table(*means[0])
+    for row in means:
+        table.add_row(*(f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row.values()))
+    console.print(table)

@@ -15,7 +15,7 @@ from qd_envs.robot.elementwise import Value, where
 from qd_envs.robot.geometry import cast_ray, nearest_point, ray_scale, rotate
 from qd_envs.robot.kinematics import differential_drive
 from qd_envs.robot.lanes import any_lane, broadcast, load, store
-from qd_envs.robot.noise import draw_normals
+from qd_envs.robot.noise import draw_normals, normal_rows
 
 X, Y, COS, SIN, TICK = range(5)
 # What the robot touches, as 1 or -1: any wall, and the two bumpers. Kheperax reports the bumpers one tick
@@ -32,7 +32,7 @@ def _noise_row(world: World) -> int:
 
 @inlined
 def state_rows(world: World) -> int:
-    return _noise_row(world) + 2 + len(world.lasers)
+    return _noise_row(world) + normal_rows(2 + len(world.lasers))
 
 
 @inlined

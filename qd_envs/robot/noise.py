@@ -7,12 +7,14 @@ import numpy as np
 from qd_envs.robot.compiling import inlined, kernel
 from qd_envs.robot.lanes import WIDTH
 
-_QUANTILE_BITS = 16
+# A table that stays in the first-level cache.
+_QUANTILE_BITS = 12
+_DRAWS_PER_HASH = 64 // _QUANTILE_BITS
 
 
 @cache
 def normal_quantiles() -> np.ndarray:
-    """65,536 equally likely values of a unit normal. They reach 4.3 standard deviations."""
+    """4,096 equally likely values of a unit normal. They reach 3.7 standard deviations."""
     from scipy.special import ndtri  # Slow to import, and only noisy tasks need it.
 
     count = 2**_QUANTILE_BITS
@@ -39,13 +41,19 @@ def noise_keys(words: np.ndarray, seed: np.uint64) -> np.ndarray:
 
 
 @inlined
+def normal_rows(count: int) -> int:
+    """How many rows ``draw_normals`` fills when asked for ``count``."""
+    return -(-count // _DRAWS_PER_HASH) * _DRAWS_PER_HASH
+
+
+@inlined
 def draw_normals(
     quantiles: np.ndarray, keys: np.ndarray, rows: np.ndarray, tick_row: int, first_row: int, count: int
 ) -> None:
     """Fills ``count`` rows of lanes with unit normals, for each lane's key and its tick in ``tick_row``."""
-    for group in range(0, count, 64 // _QUANTILE_BITS):
+    for group in range(0, count, _DRAWS_PER_HASH):
         for lane in range(WIDTH):
             bits = _mix(keys[lane], np.uint64(np.int64(rows[tick_row, lane]) * count + group))
-            for channel in range(group, min(group + 64 // _QUANTILE_BITS, count)):
-                rows[np.uint64(first_row + channel), lane] = quantiles[np.uint16(bits)]
-                bits >>= np.uint64(_QUANTILE_BITS)
+            for draw in range(_DRAWS_PER_HASH):
+                index = (bits >> np.uint64(draw * _QUANTILE_BITS)) % np.uint64(2**_QUANTILE_BITS)
+                rows[np.uint64(first_row + group + draw), lane] = quantiles[index]

@@ -1,6 +1,8 @@
 """One participant's answer, named by the features that it is about."""
 
+import unicodedata
 from hashlib import blake2b
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,8 @@ from ribs_qdhf.feedback.judges import CANT_TELL
 
 Triplet = tuple[int, int, int]
 """The keys of a reference and of two candidates."""
+
+MAX_NAME_LENGTH = 60
 
 
 def as_stored(features: ArrayLike) -> np.ndarray:
@@ -27,6 +31,26 @@ def question_of(triplet: Triplet) -> Triplet:
     """The same for either order of the candidates."""
     reference, first, second = triplet
     return triplet if first <= second else (reference, second, first)
+
+
+def triplets_between(features: np.ndarray) -> list[Triplet]:
+    """The triplets of ``(3 * n, feature_dim)`` features: the references, the firsts, then the seconds."""
+    return list(zip(*np.reshape(keys_of(features), (3, -1)).tolist(), strict=True))
+
+
+def items_of(triplets: list[Triplet], features: np.ndarray) -> dict[int, np.ndarray]:
+    """The features that :func:`triplets_between` was given, by their keys."""
+    return dict(zip(chain(*zip(*triplets, strict=True)), as_stored(features), strict=True))
+
+
+def clean_name(name: str) -> str:
+    """A participant's name, checked, with its spaces tidied."""
+    name = " ".join(unicodedata.normalize("NFC", name).split())
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise ValueError(f"A name needs 1 to {MAX_NAME_LENGTH} characters.")
+    if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise ValueError("A name cannot hold control characters.")
+    return name
 
 
 class Answer(NamedTuple):

@@ -1,0 +1,68 @@
+"""The votes of a blind study, and their tally."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from scipy.stats import binomtest
+
+from ribs_qdhf.feedback.database import Database
+
+Vote = Literal["a", "b", "neither"]
+QUESTIONS = {"preferred": "Which do you prefer?", "diverse": "Which is more diverse?"}
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The votes on one question.
+
+    Attributes:
+        share: The share for ``a``, of those that chose a side. None if none did.
+        interval: Its 95% Wilson interval, which takes the votes to be independent.
+    """
+
+    a: int
+    b: int
+    neither: int
+    share: float | None
+    interval: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, votes: list[Vote]) -> "Tally":
+        """Counts votes."""
+        counts = Counter(votes)
+        a, b, neither = counts["a"], counts["b"], counts["neither"]
+        if not a + b:
+            return cls(0, 0, neither, None, None)
+        low, high = binomtest(a, a + b).proportion_ci(method="wilson")
+        return cls(a, b, neither, a / (a + b), (float(low), float(high)))
+
+
+class VoteStore(Database):
+    """A file with at most one vote per participant and pair."""
+
+    _CONTENT, _SIGNATURE = "votes", b"QDBS"
+    _TABLES = """
+        CREATE TABLE votes (
+            pair TEXT, participant TEXT, a TEXT NOT NULL, b TEXT NOT NULL, on_left TEXT NOT NULL,
+            preferred TEXT NOT NULL, diverse TEXT NOT NULL, time REAL NOT NULL,
+            PRIMARY KEY (pair, participant)
+        );
+    """
+
+    def add(self, pair: str, participant: str, names: tuple[str, str], left: str, *votes: Vote) -> None:
+        """Commits one vote for each of :data:`QUESTIONS`, unless this participant has voted on the pair."""
+        with self._writing() as db:
+            row = pair, participant, *names, left, *votes, time.time()
+            db.execute("INSERT OR IGNORE INTO votes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def voted_on(self, participant: str) -> set[str]:
+        """The pairs that a participant has voted on."""
+        return {pair for (pair,) in self._read("SELECT pair FROM votes WHERE participant = ?", participant)}
+
+    def rows(self) -> list[dict[str, str]]:
+        """Every vote, oldest first."""
+        columns = "pair", "participant", "a", "b", "on_left", *QUESTIONS
+        rows = self._read(f"SELECT {', '.join(columns)} FROM votes ORDER BY time")
+        return [dict(zip(columns, row, strict=True)) for row in rows]

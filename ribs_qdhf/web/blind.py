@@ -1,0 +1,201 @@
+"""The QDHF paper's blind study: two grids side by side, and two questions."""
+
+import hmac
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ribs_qdhf.extras import needs_extra
+from ribs_qdhf.feedback.media import Show, solution_id
+from ribs_qdhf.feedback.tables import csv_text
+from ribs_qdhf.feedback.votes import QUESTIONS, Tally, Vote, VoteStore
+from ribs_qdhf.web.renderer import Item, Renderer
+
+with needs_extra("web"):
+    from fastapi import APIRouter, HTTPException, Response
+    from pydantic import BaseModel
+
+    from ribs_qdhf.web.judging import Name
+    from ribs_qdhf.web.site import Site, download, drawing, page
+
+MAX_GRID = 100
+Side = Literal["left", "right", "neither"]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One run's side of a comparison: the solutions to show, row by row, and how to show one."""
+
+    solutions: Any
+    show: Show
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two grids to compare, and what both are meant to show, such as a prompt."""
+
+    a: Grid
+    b: Grid
+    title: str = ""
+
+
+class _Ballot(BaseModel):
+    pair: str
+    preferred: Side
+    diverse: Side
+
+
+class _Turn(BaseModel):
+    name: Name
+    ballot: _Ballot | None = None
+
+
+class BlindStudy(Site):
+    """Shows each participant every pair, in an order and on sides of their own, and prints the links.
+
+    Nothing that a participant's browser receives says which grid is which.
+
+    Args:
+        pairs: The comparisons.
+        names: What to call the ``a`` and the ``b`` grids in the results.
+        votes: An SQLite file. Votes that it holds on these pairs count, and are not asked again.
+        host: The address to listen on. Anything but loopback serves other machines.
+        port: The default is the port that this file had last, or any free one.
+
+    Attributes:
+        url: The owner's link, to the results.
+        participant_url: The link that can vote, and nothing else.
+    """
+
+    def __init__(
+        self,
+        pairs: Sequence[Pair],
+        names: tuple[str, str] = ("A", "B"),
+        votes: str | os.PathLike[str] = "votes.sqlite",
+        *,
+        host: str = "127.0.0.1",
+        port: int = 0,
+    ) -> None:
+        grids = [grid for pair in pairs for grid in (pair.a, pair.b)]
+        if not grids or not all(0 < len(grid.solutions) <= MAX_GRID for grid in grids):
+            raise ValueError(f"A study needs at least one pair, and each grid 1 to {MAX_GRID} solutions.")
+        self.names = names
+        self._pairs = {_pair_id(pair): pair for pair in pairs}
+        # An item's solution is the grid and the solution, since each grid has its own way to show one.
+        self._renderer = Renderer(lambda shown: shown[0].show(shown[1]))
+        self._votes = VoteStore(votes)
+        self._votes.sync_every_commit()
+        super().__init__(host, port, self._votes.path)
+        self._items = {
+            (key := self._signed(pair_id, side, str(number))): Item(key, (grid, solution), {})
+            for pair_id, pair in self._pairs.items()
+            for side, grid in (("a", pair.a), ("b", pair.b))
+            for number, solution in enumerate(grid.solutions)
+        }
+        greeting = f"Participants vote at {self.participant_url}", f"The results are at {self.url}"
+        self._serve([self._result_routes()], [self._voting_routes()], *greeting)
+
+    def tally(self, pair: str | None = None) -> dict[str, Tally]:
+        """The tally for ``"preferred"`` and for ``"diverse"``, over all pairs or the one with this id."""
+        rows: list[Any] = [row for row in self._rows() if pair in (None, row["pair"])]
+        return {question: Tally.of([row[question] for row in rows]) for question in QUESTIONS}
+
+    def report(self) -> str:
+        """The tally in words."""
+        lines = []
+        for question, tally in self.tally().items():
+            line = f"{QUESTIONS[question]} {self.names[0]} {tally.a}, {self.names[1]} {tally.b}"
+            line += f", no difference {tally.neither}."
+            if tally.interval:
+                low, high = tally.interval
+                line += f" {tally.share:.0%} chose {self.names[0]} (95% interval {low:.0%} to {high:.0%})."
+            lines.append(line)
+        return "\n".join(lines)
+
+    def close(self) -> None:
+        """Stops serving, and closes the file of votes."""
+        super().close()
+        self._renderer.close()
+        self._votes.close()
+
+    def _rows(self) -> list[dict[str, str]]:
+        return [row for row in self._votes.rows() if row["pair"] in self._pairs]
+
+    def _signed(self, *parts: str) -> str:
+        """Random to a participant, and the same after a reload or a restart."""
+        return hmac.digest(self._links.owner.encode(), "\n".join(parts).encode(), "sha256")[:10].hex()
+
+    def _sides(self, name: str, pair_id: str) -> dict[Side, Vote]:
+        a_left = int(self._signed("side", name, pair_id), 16) % 2
+        return {"left": "a" if a_left else "b", "right": "b" if a_left else "a", "neither": "neither"}
+
+    def _voting_routes(self) -> APIRouter:
+        router = APIRouter()
+        router.get("/")(page("blind"))
+        by_alias = {self._signed("pair", pair_id): pair_id for pair_id in self._pairs}
+
+        @router.post("/api/turn")
+        def turn(request: _Turn) -> dict[str, Any]:
+            name, ballot = request.name, request.ballot
+            if ballot is not None:
+                if (voted := by_alias.get(ballot.pair)) is None:
+                    raise HTTPException(404, "That pair is not in this study. Reload the page.")
+                sides = self._sides(name, voted)
+                self._votes.add(
+                    voted, name, self.names, sides["left"], sides[ballot.preferred], sides[ballot.diverse]
+                )
+            left = self._pairs.keys() - self._votes.voted_on(name)
+            progress = {"done": len(self._pairs) - len(left), "total": len(self._pairs)}
+            if not left:
+                return progress
+            pair_id = min(left, key=lambda pair_id: self._signed("order", name, pair_id))
+            pair, sides = self._pairs[pair_id], self._sides(name, pair_id)
+            grids = [
+                [
+                    f"item/{self._signed(pair_id, side, str(n))}"
+                    for n in range(len(getattr(pair, side).solutions))
+                ]
+                for side in (sides["left"], sides["right"])
+            ]
+            return {**progress, "pair": self._signed("pair", pair_id), "title": pair.title, "grids": grids}
+
+        @router.get("/item/{key}")
+        async def item(key: str) -> Response:
+            return await drawing(self._renderer, self._items.get(key), "thumbnail")
+
+        return router
+
+    def _result_routes(self) -> APIRouter:
+        router = APIRouter()
+        router.get("/")(page("results"))
+
+        def plain(tallies: dict[str, Tally]) -> list[dict[str, Any]]:
+            return [{"question": QUESTIONS[question], **asdict(tally)} for question, tally in tallies.items()]
+
+        @router.get("/api/results")
+        def results() -> dict[str, Any]:
+            return {
+                "names": self.names,
+                "participants": len({row["participant"] for row in self._rows()}),
+                "participant_url": self.participant_url,
+                "overall": plain(self.tally()),
+                "pairs": [
+                    {"title": p.title, "tallies": plain(self.tally(i))} for i, p in self._pairs.items()
+                ],
+            }
+
+        @router.get("/votes.csv")
+        def table() -> Response:
+            rows = [{"title": self._pairs[row["pair"]].title, **row} for row in self._rows()]
+            return download(csv_text(rows).encode("utf-8-sig"), "votes.csv", "text/csv")
+
+        return router
+
+
+def _pair_id(pair: Pair) -> str:
+    """Changes with either grid, so that votes on other pictures never count."""
+    grids = [" ".join(map(solution_id, grid.solutions)) for grid in (pair.a, pair.b)]
+    return "p" + solution_id(np.array([pair.title, *grids], dtype=object))

@@ -77,7 +77,9 @@ def _load_dreamsim(kind: str, device: torch.device, dtype: torch.dtype, trust_re
     one_of("The kind of DreamSim", kind, DREAMSIM_RUNS_CODE)
     hub_folder = torch.hub.get_dir()
     folder = Path(hub_folder, "dreamsim")
-    alternative = f"Its weights belong in {folder}. Or use --similarity facebook/dinov2-small."
+    alternative = (
+        f"DreamSim's weights belong in {folder}. Another judge is -o similarity=facebook/dinov2-small."
+    )
     with loading("similarity model", f"dreamsim:{kind}", alternative), contextlib.ExitStack() as undo:
         if DREAMSIM_RUNS_CODE[kind] and not trust_remote_code:
             raise ValueError("It takes its network from torch.hub, and trust_remote_code is off.")

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from qd_envs.arranging import SIDE
 from qd_envs.checks import one_of, real_number, whole_number
 from qd_envs.lsi import pictures, prompts
 from qd_envs.lsi.cppn import CppnGenerator
@@ -64,6 +65,8 @@ class LatentIlluminationTask:
         trust_remote_code: bool = False,
     ) -> None:
         prompt = prompts.check_prompt(prompt)
+        if not isinstance(trust_remote_code, bool):  # The text "no" would count as yes.
+            raise ValueError(f"trust_remote_code must be true or false, but got {trust_remote_code!r}.")
         if isinstance(generator, str | Path):
             generator = "cppn" if str(generator).lower() == "cppn" else model_name(generator)
         defaults = PRESETS[one_of("preset", preset, ["paper"]) if preset else "default"]
@@ -141,7 +144,7 @@ class LatentIlluminationTask:
         valid = np.count_nonzero(features, axis=1) > 0
         # Not a matrix product, whose rounding depends on the batch.
         objective = np.where(valid, clip_score((features * self._prompt_vector).sum(axis=1)), BLANK_SCORE)
-        self._studio.pin_first(latents[np.argsort(-objective, kind="stable")[: pictures.SIDE**2]])
+        self._studio.pin_first(latents[np.argsort(-objective, kind="stable")[: SIDE**2]])
         best = objective.argmax()
         features[~valid] = features[best] if valid.any() else self._best_features
         if objective[best] > self._best_objective:
@@ -195,7 +198,7 @@ class LatentIlluminationTask:
         )
         if total > 3600 and not isinstance(self.generator, CppnGenerator):
             estimate += (
-                " For a shorter run, lower --iterations, --initial or --steps, or use --generator cppn."
+                " For a shorter run, lower --iterations, --initial or -o steps, or use --generator cppn."
             )
         return estimate
 

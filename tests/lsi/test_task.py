@@ -11,7 +11,8 @@ from PIL import Image
 from ribs.archives import GridArchive
 from scipy import stats
 
-from qd_envs.lsi import clip_score, pictures
+from qd_envs.arranging import arrange
+from qd_envs.lsi import clip_score
 from qd_envs.lsi.cppn import MOTIFS, CppnGenerator
 
 
@@ -175,6 +176,7 @@ def test_blank_images_lose_even_in_a_stock_archive(make):
         ({"device": "abacus"}, "device must be one of cpu"),
         ({"dtype": "int3"}, "dtype must be one of"),
         ({"preset": "best"}, "preset must be one of paper"),
+        ({"trust_remote_code": "no"}, "must be true or false"),
         ({"steps": 4}, "CPPN has neither"),
         ({"size": 0}, "size must be a whole number"),
         ({"similarity": "dreamsim:huge"}, "kind of DreamSim must be one of"),
@@ -196,10 +198,10 @@ def test_solutions_are_checked(make):
 def test_arrange_follows_the_axes_and_takes_the_best_of_each_part():
     rng = np.random.default_rng(0)
     measures, objective = rng.permutation(np.indices((10, 10)).reshape(2, -1).T), rng.random(100)
-    for (row, column), index in np.ndenumerate(pictures.arrange(objective, measures)):
+    for (row, column), index in np.ndenumerate(arrange(objective, measures)):
         part = (measures // 2 == [column, 4 - row]).all(axis=1)
         assert objective[index] == objective[part].max()
-    assert objective[pictures.arrange(objective).ravel()].tolist() == sorted(objective)[:-26:-1]
+    assert objective[arrange(objective).ravel()].tolist() == sorted(objective)[:-26:-1]
 
 
 @pytest.mark.parametrize("count", [1, 3, 30])

@@ -9,6 +9,7 @@ from PIL import Image
 from rich.console import Console
 from rich.progress import track
 
+from qd_envs.arranging import arrange
 from qd_envs.lsi import LatentIlluminationTask, pictures
 from qd_envs.lsi.similarity import SimilarityModel
 from ribs_qdhf.experiments import baselines
@@ -84,7 +85,7 @@ def _best(
 
 
 def _panel(task: LatentIlluminationTask, settings: Settings, elites: Rows) -> Image.Image:
-    shown = pictures.arrange(elites["objective"], elites["measures"])
+    shown = arrange(elites["objective"], elites["measures"])
     summary = (
         f"{settings.method}, from {settings.evaluations:,} images. "
         f"Mean CLIP score of these: {elites['objective'][shown].mean():.1f}"

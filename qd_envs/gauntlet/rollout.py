@@ -52,7 +52,7 @@ def run_episodes(
     directions: np.ndarray,
     ticks: np.ndarray,
 ) -> None:
-    """Fills ``paths``, ``directions`` and ``ticks`` for the blocks of solutions that it claims from ``queue``.
+    """Fills ``paths``, ``directions`` and ``ticks`` for each block that it claims from ``queue``.
 
     Solutions are MLPs with these layer ``sizes``, or if there are none, genomes of this ``capacity``. A path
     is the ``x, y`` after every ``stride`` ticks, and after the last.

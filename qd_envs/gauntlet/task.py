@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from qd_envs.checks import one_of, real_number, whole_number
 from qd_envs.gauntlet.culling import wall_lists
 from qd_envs.gauntlet.layout import Course
-from qd_envs.gauntlet.neat import connections, genome_length, initial_genomes, mutate_genomes
+from qd_envs.gauntlet.neat import MAX_WEIGHT, connections, genome_length, initial_genomes, mutate_genomes
 from qd_envs.gauntlet.rollout import choose_actions, run_episodes
 from qd_envs.gauntlet.rules import FEATURE_STRIDE, GOAL_RADIUS, INPUTS, OUTPUTS, RADIUS
 from qd_envs.gauntlet.scoreboard import Scoreboard, grade
@@ -96,6 +96,15 @@ class GauntletTask:
             return rng.normal(as_solutions(parents, self.solution_dim), sigma)
         children = as_solutions(parents, self.solution_dim, np.float32).copy()
         mutate_genomes(children, *self._connections, sigma, rng)
+        return children
+
+    def refine(self, parents: ArrayLike, sigma: float, rng: np.random.Generator) -> np.ndarray:
+        """Returns a child of each parent that has the same topology, with Gaussian noise on every weight."""
+        if self._sizes:
+            return self.mutate(parents, sigma, rng)
+        children = as_solutions(parents, self.solution_dim, np.float32).copy()
+        present = children != 0
+        children[present] = rng.normal(children[present], sigma).clip(-MAX_WEIGHT, MAX_WEIGHT)
         return children
 
     def evaluate(self, solutions: ArrayLike) -> Evaluation:

@@ -20,6 +20,25 @@ _SPARE_ENTRIES = 8
 _FARTHEST = 1e15  # In widths of a range. Its square fits a float32.
 
 
+def checked_ranges(ranges: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the lows and the highs of ``(low, high)`` pairs."""
+    low, high = check_array("ranges", ranges, (2,)).T.copy()
+    if len(low) == 0 or (low >= high).any():
+        raise ValueError(f"ranges must give each axis a low below its high, but got {ranges}.")
+    return low, high
+
+
+def in_unit_ranges(
+    measures: np.ndarray, low: np.ndarray | float, high: np.ndarray | float, wrap: bool
+) -> np.ndarray:
+    """Scales each range to run from 0 to 1."""
+    points = (measures - low) / (high - low)
+    if wrap:
+        points -= np.floor(points)
+        return points * (points < 1)  # A tiny negative number rounds up to 1.
+    return np.maximum(np.minimum(points, _FARTHEST), -_FARTHEST)
+
+
 class Novelty:
     """Scores the members of a population or grid against each other and a bounded history.
 
@@ -37,10 +56,8 @@ class Novelty:
     def __init__(
         self, ranges: ArrayLike, *, wrap: bool = False, neighbors: int = 20, history: int = 2500
     ) -> None:
-        self.lower_bounds, self.upper_bounds = check_array("ranges", ranges, (2,)).T.copy()
+        self.lower_bounds, self.upper_bounds = checked_ranges(ranges)
         self.measure_dim = len(self.lower_bounds)
-        if self.measure_dim == 0 or (self.lower_bounds >= self.upper_bounds).any():
-            raise ValueError(f"ranges must give each axis a low below its high, but got {ranges}.")
         self.wrap = bool(wrap)
         self.neighbors = check_count("neighbors", neighbors, maximum=MAX_NEIGHBORS)
         self.history = check_count("history", history, minimum=0)
@@ -62,9 +79,8 @@ class Novelty:
 
     def add(self, measures: ArrayLike) -> np.ndarray:
         """Takes in ``(n, measure_dim)`` new members, and returns their ids for the other methods."""
-        offsets = check_array("measures", measures, (self.measure_dim,)) - self.lower_bounds
-        points = offsets / (self.upper_bounds - self.lower_bounds)
-        points = points % 1 if self.wrap else np.maximum(np.minimum(points, _FARTHEST), -_FARTHEST)
+        measures = check_array("measures", measures, (self.measure_dim,))
+        points = in_unit_ranges(measures, self.lower_bounds, self.upper_bounds, self.wrap)
         self._count += len(points)
         if self._count > len(self._reach):
             self._grow(-(-(self._count - len(self._reach)) // BLOCK) * BLOCK)

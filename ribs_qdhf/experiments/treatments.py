@@ -9,6 +9,7 @@ from ribs_qdhf.archives.grids import NoveltyGridArchive, TwoSlotGridArchive
 from ribs_qdhf.archives.multi import MultiMeasureArchive
 from ribs_qdhf.archives.novelty import Novelty
 from ribs_qdhf.archives.populations import FitnessPopulation, NoveltyPopulation
+from ribs_qdhf.emitters import FrontierEmitter
 from ribs_qdhf.experiments.parts import Parts, Search
 
 Member = Callable[[Parts, str], ArchiveBase]
@@ -45,11 +46,31 @@ def one_grid(parts: Parts, member: Member) -> Search:
     return parts.hand_made(member(parts, parts.measure()), [parts.measure()])
 
 
+def _each_measure(parts: Parts, member: Member) -> MultiMeasureArchive:
+    return MultiMeasureArchive(
+        {name: member(parts, name) for name in _all_measures(parts)}, seed=parts.seed()
+    )
+
+
 def several_grids(parts: Parts, member: Member) -> Search:
     """A grid over each measure."""
-    names = _all_measures(parts)
-    archive = MultiMeasureArchive({name: member(parts, name) for name in names}, seed=parts.seed())
-    return parts.hand_made(archive, names)
+    return parts.hand_made(_each_measure(parts, member), _all_measures(parts))
+
+
+def frontier(parts: Parts) -> Search:
+    """Ours: ME-ME's grids, bred from rarely visited cells for a fifth of the run, and then refined too."""
+    archive, settings = _each_measure(parts, Parts.grid), parts.settings
+    emitter = FrontierEmitter(
+        archive,
+        explore=settings.iterations // 5,
+        mutate=getattr(parts.task, "mutate", None),
+        refine=getattr(parts.task, "refine", None),
+        sigma=settings.sigma,
+        initial_solutions=parts.initial,
+        batch_size=settings.batch_size,
+        seed=parts.seed(),
+    )
+    return parts.hand_made(archive, _all_measures(parts), emitter)
 
 
 def novelty_search(parts: Parts, several: bool = False, competes: bool = False) -> Search:
@@ -72,4 +93,5 @@ METHODS: dict[str, Callable[[Parts], Search]] = {
     "menov-menov": partial(several_grids, member=_novelty_grid),
     "ns-ns": partial(novelty_search, several=True),
     "ns-nslc": partial(novelty_search, several=True, competes=True),
+    "frontier": frontier,
 }

@@ -32,18 +32,24 @@ def check_array(
     finite: bool = True,
 ) -> np.ndarray:
     """Returns ``values`` as an array of shape ``(rows, *row_shape)``. ``rows=None`` takes any number."""
-    try:
-        with np.errstate(over="ignore"):  # Overflow in the cast is reported below, as not finite.
-            array = np.asarray(values, dtype=dtype)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Could not read {name} as an array of {np.dtype(dtype)}: {error}") from error
+    array = (
+        values if type(values) is np.ndarray and values.dtype == dtype else _converted(name, values, dtype)
+    )
     if array.ndim == 0 or array.shape[1:] != row_shape or rows not in (None, len(array)):
         expected = str(("n" if rows is None else rows, *row_shape)).replace("'", "")
         raise ValueError(f"Expected {name} with shape {expected}, but got shape {array.shape}.")
-    if finite and array.dtype.kind == "f" and not np.isfinite(array).all():
+    if finite and array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
         row = np.argwhere(~np.isfinite(array))[0, 0]
         raise ValueError(f"{name} must be finite, but row {row} has NaN or infinity as {array.dtype}.")
     return array
+
+
+def _converted(name: str, values: ArrayLike, dtype: DTypeLike) -> np.ndarray:
+    try:
+        with np.errstate(over="ignore"):  # The caller reports overflow, as a value that is not finite.
+            return np.asarray(values, dtype=dtype)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Could not read {name} as an array of {np.dtype(dtype)}: {error}") from error
 
 
 def check_triplets(triplets: ArrayLike | None, items: int) -> np.ndarray:

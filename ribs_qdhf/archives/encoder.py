@@ -8,6 +8,8 @@ from scipy.linalg import orthogonal_procrustes
 from ribs_qdhf.measures.base import MeasureModel, numerical_jacobian
 from ribs_qdhf.validation import check_array
 
+_OUTLIER_RATIO = 100
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -29,9 +31,11 @@ class Encoder:
 
     @classmethod
     def around(cls, model: MeasureModel, features: np.ndarray, measure_dim: int) -> "Encoder":
-        """Centres the measures of ``features``, and scales them to a mean square of 1."""
+        """Centres the measures of ``features``, far outliers aside, and scales them to a mean square of 1."""
         plain = cls(model, np.zeros(measure_dim), np.eye(measure_dim))
         measures = plain(features)
+        offsets = np.linalg.norm(measures - np.median(measures, axis=0), axis=1)
+        measures = measures[offsets <= (_OUTLIER_RATIO * np.quantile(offsets, 0.9, method="lower") or np.inf)]
         centre = measures.mean(axis=0)
         spread = np.sqrt(np.mean((measures - centre) ** 2))
         return cls(model, centre, plain.frame / (spread if spread > 1e-12 * np.abs(centre).max() else 1))

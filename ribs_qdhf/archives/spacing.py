@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 _FAR = np.float32(3e38)
+_BLOCK = 64
 
 
 class Spacing:
@@ -41,21 +42,44 @@ class Spacing:
 
 @njit(cache=True)
 def _square_distances(points: np.ndarray, point: np.ndarray, out: np.ndarray) -> None:
-    out[:] = 0
-    for axis in range(len(point)):
-        along, at = points[axis], point[axis]
-        for i in range(len(out)):
-            out[i] += (along[i] - at) ** 2
+    # Two axes at a time, so that the usual case is a single pass.
+    for axis in range(0, len(point), 2):
+        other = min(axis + 1, len(point) - 1)
+        xs, ys, x, y = points[axis], points[other], point[axis], point[other]
+        weight = np.float32(other != axis)
+        if axis == 0:
+            for i in range(len(out)):
+                out[i] = (xs[i] - x) ** 2 + weight * (ys[i] - y) ** 2
+        else:
+            for i in range(len(out)):
+                out[i] += (xs[i] - x) ** 2 + weight * (ys[i] - y) ** 2
 
 
 @njit(cache=True)
 def _least(squares: np.ndarray) -> int:
     """An argmin that vectorises: floats that are not negative sort as their bits do."""
     bits = squares.view(np.int32)
-    least = np.int64(0x7FFFFFFF) << 32
+    least = np.int32(0x7FFFFFFF)
     for i in range(len(bits)):
-        least = min(least, (np.int64(bits[i]) << 32) | i)
-    return int(least & 0xFFFFFFFF)
+        least = min(least, bits[i])
+    return _first(bits, least)
+
+
+@njit(cache=True)
+def _first(values: np.ndarray, wanted: np.int32) -> int:
+    """Where ``wanted`` first stands, or 0. Whole blocks are passed over, as a loop with an exit is scalar."""
+    start = 0
+    while start + _BLOCK <= len(values):
+        block, found = values[start : start + _BLOCK], False
+        for i in range(_BLOCK):
+            found |= block[i] == wanted
+        if found:
+            break
+        start += _BLOCK
+    for i in range(start, len(values)):
+        if values[i] == wanted:
+            return i
+    return 0
 
 
 @njit(cache=True)
@@ -81,12 +105,8 @@ def _relink(
         gaps[i] = min(squares[i], gaps[i])
         nearest[i] = slot if closer else (-1 if orphaned else nearest[i])
         orphans += orphaned
-    i = 0
-    while orphans:
-        if nearest[i] < 0:
-            _find_nearest(i, points, gaps, nearest, squares)
-            orphans -= 1
-        i += 1
+    for _ in range(orphans):
+        _find_nearest(_first(nearest, np.int32(-1)), points, gaps, nearest, squares)
 
 
 @njit(cache=True)

@@ -35,7 +35,8 @@ def archive_figure(run: Run) -> Figure:
     learned = getattr(run.search.scheduler, "learned_archive", None)
     grids = {"Final elites": run.archive_solutions(), "All solutions": run.all_solutions} if run.truth else {}
     panels = max(1, (learned is not None) + len(grids))
-    figure = Figure(figsize=(4.2 * panels + 1, 4.3), layout="constrained")
+    figure = Figure(figsize=(4.6 * panels + 1, 4.4), layout="constrained")
+    figure.get_layout_engine().set(wspace=0.06)  # type: ignore[union-attr, call-arg]
     axes = list(figure.subplots(1, panels, squeeze=False)[0])
     objective = run.archive.data("objective")
     # A few very poor elites would otherwise flatten the colours of all the rest.

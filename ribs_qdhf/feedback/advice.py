@@ -1,6 +1,7 @@
 """What the answers so far say about the learned measure, and about asking for more."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.stats import binomtest
@@ -22,7 +23,8 @@ class Advice:
         tested: The number of answers predicted, each by a model that was not trained on it.
         accuracy: The share of those predicted correctly.
         interval: Its 95% Wilson interval.
-        judge_error_rate: The estimated share of answers that are wrong at random. No model predicts those.
+        judge_error_rate: The share of answers that go against the model on the clearer half of the
+            triplets. It estimates how often the judge is wrong, and is too high while the model is poor.
         gain_from_doubling: The accuracy with all the training answers, less that with half of them.
         more_answers_help: False once doubling the answers no longer shows a gain. None if there are too few
             to say.
@@ -48,13 +50,13 @@ class Advice:
         return (
             f"The measure predicts {self.accuracy:.0%} of {self.tested} held-out answers "
             f"(95% interval {self.interval[0]:.0%} to {self.interval[1]:.0%}). "
-            f"The judge seems to answer wrongly about {self.judge_error_rate:.0%} of the time. "
+            f"On clear cases, {self.judge_error_rate:.0%} of answers go against it. "
             f"{more}: the last doubling changed accuracy by {100 * self.gain_from_doubling:+.1f} points. "
             f"The answers support {self.axes} {'axis' if self.axes == 1 else 'axes'}."
         )
 
 
-def advise(judgments: Judgments, measure_dim: int = 2, *, max_axes: int = 8) -> Advice | None:
+def advise(judgments: Judgments, measure_dim: int = 2, *, max_axes: int = 6) -> Advice | None:
     """Returns advice on a measure with ``measure_dim`` axes, or None with under 20 random triplets answered.
 
     It tries one more axis at a time, up to ``max_axes``, for as long as that predicts better.
@@ -67,16 +69,20 @@ def advise(judgments: Judgments, measure_dim: int = 2, *, max_axes: int = 8) -> 
     folds = np.array_split(testable, _FOLDS)
     folds = folds[: -(-_ENOUGH_TO_TEST // len(folds[0]))]
     trainings = [rng.permutation(np.setdiff1d(np.arange(len(judgments)), fold)) for fold in folds]
-    error_rates = {}
 
-    def correct(axes: int, share: float = 1) -> np.ndarray:
-        predicted, models = [], []
+    @cache
+    def margins(axes: int, share: float = 1) -> np.ndarray:
+        """Each tested answer's margin under a model that has not seen it, in units of the median one."""
+        parts = []
         for fold, training in zip(folds, trainings, strict=True):
             seen = judgments[np.sort(training[: int(share * len(training))])]
-            models.append(TripletMeasure(axes).fit(seen.features, seen.ordered(), seen.weights))
-            predicted.append(judgments[fold].agreement(models[-1].transform(judgments.features)))
-        error_rates[axes, share] = float(np.mean([model.error_rate_ for model in models]))
-        return np.concatenate(predicted).astype(float)
+            model = TripletMeasure(axes).fit(seen.features, seen.ordered(), seen.weights)
+            part = judgments[fold].margins(model.transform(judgments.features))
+            parts.append(part / (np.median(np.abs(part)) or 1))
+        return np.concatenate(parts)
+
+    def correct(axes: int, share: float = 1) -> np.ndarray:
+        return (margins(axes, share) > 0).astype(float)
 
     by_axes = {axes: correct(axes) for axes in range(1, measure_dim + 1)}
     while len(by_axes) < max_axes and _fewest_axes(by_axes) == len(by_axes):
@@ -89,12 +95,14 @@ def advise(judgments: Judgments, measure_dim: int = 2, *, max_axes: int = 8) -> 
         helps = True
     elif len(hits) >= 100 and gain + error < 3 * _WORTHWHILE_GAIN:
         helps = False
+    surest = margins(_fewest_axes(by_axes), 1)
+    clear = surest[np.abs(surest) >= 1]
     low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
     return Advice(
         tested=len(hits),
         accuracy=float(hits.mean()),
         interval=(float(low), float(high)),
-        judge_error_rate=error_rates[measure_dim, 1],
+        judge_error_rate=float(np.mean(clear < 0)) if len(clear) else 0.5,
         gain_from_doubling=gain,
         more_answers_help=helps,
         accuracy_by_axes={axes: float(hits.mean()) for axes, hits in by_axes.items()},

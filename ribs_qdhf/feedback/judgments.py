@@ -81,7 +81,14 @@ class Judgments:
         """The triplets as a model takes them: reference, more like it, less like it."""
         return np.where((self.answers == SECOND)[:, None], self.triplets[:, [0, 2, 1]], self.triplets)
 
-    def agreement(self, measures: np.ndarray) -> np.ndarray:
-        """Whether distance between ``measures``, one row per row of ``features``, predicts each answer."""
+    def margins(self, measures: np.ndarray) -> np.ndarray:
+        """How much nearer each chosen item is than the other, given measures for the rows of ``features``.
+
+        It is positive where the measures predict the answer.
+        """
         reference, closer, farther = measures[self.ordered().T]
-        return np.linalg.norm(reference - closer, axis=1) < np.linalg.norm(reference - farther, axis=1)
+        return np.linalg.norm(reference - farther, axis=1) - np.linalg.norm(reference - closer, axis=1)
+
+    def agreement(self, measures: np.ndarray) -> np.ndarray:
+        """Whether ``measures`` predict each answer."""
+        return self.margins(measures) > 0

@@ -15,7 +15,7 @@ from ribs_qdhf.rows import Rows, distinct, take
 _HELD_OUT_SHARE = 0.2
 _ROUNDS = 5
 _ROUNDS_WHEN_PLENTY = 2  # Past _PLENTY judgments a model changes little from one round to the next.
-_PLENTY = 3000
+_PLENTY = 2000
 _PLAUSIBLE_MEASURES = 32
 
 
@@ -82,7 +82,7 @@ class Learner:
 
         held_out = int(_HELD_OUT_SHARE * count)
         active = self._active and hasattr(model, "sample_measures")
-        rounds = (_ROUNDS_WHEN_PLENTY if len(earlier) > _PLENTY else _ROUNDS) if active else 1
+        rounds = (_ROUNDS_WHEN_PLENTY if len(earlier) + count > _PLENTY else _ROUNDS) if active else 1
         rounds = max(1, min(rounds, (count - held_out) // getattr(self.judge, "min_batch", 1)))
         trained = active and count > 0 and (model.is_fitted or train())
         for size in filter(None, map(len, np.array_split(np.arange(count - held_out), rounds))):

@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
-_KEPT_FEATURES = 32
-_BENT_FEATURES = 12
+_MIN_FEATURES = 4
+_MAX_FEATURES = 12
+_MIN_RELEVANCE = 0.03
 _KNOTS = 11
-SAT = 3
+_REACH = (
+    3  # Standard deviations. Beyond it the features level off, so that a search cannot run away along one.
+)
 _JOINT_BUMPS = 60
 
 
@@ -23,6 +26,7 @@ class Bumps:
     columns: np.ndarray
     scale: np.ndarray
     shift: np.ndarray
+    edges: np.ndarray
     centres: np.ndarray
     sharpness: np.ndarray
     heights: np.ndarray
@@ -30,22 +34,29 @@ class Bumps:
     @classmethod
     def over(cls, standard: np.ndarray, relevance: np.ndarray) -> "Bumps":
         """Places bumps over standardized features, given each one's relevance from 0 to 1."""
-        columns = np.argsort(-relevance, kind="stable")[:_KEPT_FEATURES]
+        columns = np.argsort(-relevance, kind="stable")[:_MAX_FEATURES]
+        columns = columns[: max(_MIN_FEATURES, np.sum(relevance >= _MIN_RELEVANCE))]
         items, relevance = standard[:, columns], relevance[columns]
-        bent = np.flatnonzero(relevance > 0.02)[:_BENT_FEATURES]
 
-        low, high = np.quantile(items, [0.01, 0.99], axis=0)
+        low, high = np.quantile(items, [0.03, 0.97], axis=0)
         knots = np.linspace(low, high, _KNOTS)
-        along = np.diag(0.5 / (0.8 * (knots[1] - knots[0]) + 1e-3) ** 2)[bent]
+        along = np.diag(0.5 / (0.8 * (knots[1] - knots[0]) + 1e-3) ** 2)
 
-        across = np.zeros(len(columns))
-        across[bent] = relevance[bent] / relevance[bent].sum()
+        across = np.sqrt(relevance) / np.sqrt(relevance).sum()
         count = min(_JOINT_BUMPS, len(items))
         _, chosen = kmeans_plusplus(items * np.sqrt(across), count, random_state=0, n_local_trials=1)
 
-        centres = np.concatenate([np.tile(knots, (len(bent), 1)), items[chosen]])
+        centres = np.concatenate([np.tile(knots, (len(columns), 1)), items[chosen]])
         sharpness = np.concatenate([np.repeat(along, _KNOTS, axis=0), np.tile(across, (count, 1))])
-        unit = cls(columns, np.ones(len(columns)), np.zeros(len(columns)), centres, sharpness, np.ones(1))
+        unit = cls(
+            columns,
+            np.ones(len(columns)),
+            np.zeros(len(columns)),
+            knots[[0, -1]],
+            centres,
+            sharpness,
+            np.ones(1),
+        )
         return replace(unit, heights=1 / np.maximum(unit(standard)[:, len(columns) :].std(axis=0), 0.1))
 
     def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> "Bumps":
@@ -56,7 +67,14 @@ class Bumps:
 
     def __call__(self, standard: np.ndarray) -> np.ndarray:
         items = standard[:, self.columns] * self.scale + self.shift
+        inside = items.clip(*self.edges)
+        bumps = self._bumps(inside)
+        # Past the edges bumps fade, which would fold new ground back onto old. A point reflection goes on outward.
+        outside = np.flatnonzero((inside != items).any(axis=1))
+        bumps[outside] = 2 * bumps[outside] - self._bumps(2 * inside[outside] - items[outside])
+        return np.hstack([_REACH * np.tanh(items / _REACH), bumps * self.heights])
+
+    def _bumps(self, items: np.ndarray) -> np.ndarray:
         pull = self.sharpness * self.centres
         squares = items**2 @ self.sharpness.T - 2 * items @ pull.T + (pull * self.centres).sum(axis=1)
-        # The floor keeps clear of subnormal numbers, which are very slow.
-        return np.hstack([SAT * np.tanh(items / SAT), np.exp(-squares.clip(0, 20)) * self.heights])
+        return np.exp(-squares.clip(0, 20))  # The clip keeps clear of subnormal numbers, which are very slow.

@@ -6,28 +6,27 @@ from scipy.linalg.lapack import get_lapack_funcs
 
 
 class Laplace:
-    """The Gaussian with precision ``I + evidence.T @ evidence``: a unit prior, and one row per observation."""
+    """The Gaussian with precision ``I + evidence.T @ evidence``: a unit prior, and a row per observation."""
 
     def __init__(self, evidence: np.ndarray) -> None:
         self._wide = evidence.shape[0] < evidence.shape[1]
         gram = evidence @ evidence.T if self._wide else evidence.T @ evidence
-        gram = gram.astype(np.float64)
         # The last term keeps the matrix positive definite through rounding.
-        gram[np.diag_indices_from(gram)] += 1 + 100 * np.finfo(evidence.dtype).eps * gram.diagonal()
-        factor = cholesky(gram, lower=True, check_finite=False, overwrite_a=True)
-        self.log_determinant = 2 * np.log(factor.diagonal()).sum()
+        gram[np.diag_indices_from(gram)] += 1 + 500 * np.finfo(gram.dtype).eps * gram.diagonal()
+        factor = cholesky(gram.T, lower=True, check_finite=False, overwrite_a=True)
+        self.log_determinant = 2 * np.log(factor.diagonal(), dtype=float).sum()
         self._inverse = get_lapack_funcs("trtri", (factor,))(factor, lower=True, overwrite_c=True)[0]
         # The covariance is I - root.T @ root when wide, and root.T @ root otherwise.
-        self._root = self._inverse.astype(evidence.dtype) @ evidence if self._wide else self._inverse
+        self._root = self._inverse @ evidence if self._wide else self._inverse
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         """Multiplies by the covariance."""
-        product = (self._root @ vector) @ self._root
+        product = (self._root @ vector.astype(self._root.dtype)) @ self._root
         return vector - product if self._wide else product
 
     def determined(self) -> np.ndarray:
         """For each parameter, the share of its prior variance that the evidence removes."""
-        squares = np.einsum("ij,ij->j", self._root, self._root)
+        squares = np.einsum("ij,ij->j", self._root, self._root).astype(float)
         return np.clip(squares if self._wide else 1 - squares, 0, 1)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -7,6 +7,7 @@ rate are moved to raise the evidence (MacKay's updates).
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
@@ -16,9 +17,10 @@ from sklearn.linear_model import Ridge
 from ribs_qdhf.measures.laplace import Laplace
 
 _FIRST_SPREAD = 3.0
-_SPREAD_RANGE = (8.0, 100.0)  # Of the measures under the prior, in logits.
+_SPREAD_RANGE = (5.0, 100.0)  # Of the measures under the prior, in logits.
 _ERROR_PRIOR = (1, 19)  # As if 1 wrong and 19 right answers had been seen.
 _CURVATURE_ROWS = 2048
+_CONJUGATE_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,20 @@ class Posterior:
         return self.projection.T + noise * np.sqrt(self.variances)
 
 
+class _State(NamedTuple):
+    """Weights, and what follows from them for each judgment."""
+
+    projection: np.ndarray
+    variances: np.ndarray
+    error_rate: float
+    differences: np.ndarray
+    margins: np.ndarray
+    directions: np.ndarray  # The differences at unit length.
+    pull: np.ndarray  # The slope of the log likelihood in the margin.
+    information: np.ndarray  # The Fisher information about the margin.
+    log_posterior: float
+
+
 class TripletProblem:
     """Judgments about the rows of ``inputs``, ready to be fitted.
 
@@ -63,7 +79,9 @@ class TripletProblem:
     ) -> None:
         # Single precision halves the time where that matters.
         self._dtype = np.float32 if len(triplets) * inputs.shape[1] > 50_000 else np.float64
-        self._inputs = inputs.astype(self._dtype, copy=False)
+        self._items, renumbered = np.unique(triplets, return_inverse=True)
+        triplets = renumbered.reshape(-1, 3)
+        self._inputs = inputs[self._items].astype(self._dtype, copy=False)
         reference = self._inputs[triplets[:, 0]]
         self._to_closer, self._to_farther = self._inputs[triplets[:, 1]], self._inputs[triplets[:, 2]]
         self._to_closer -= reference
@@ -81,68 +99,67 @@ class TripletProblem:
         strength = np.maximum(z_scores, 0.5).astype(float) ** 2
         return strength / strength.max()
 
-    def solve(self, measure_dim: int, near: np.ndarray | None = None) -> Posterior:
-        """Fits afresh. It starts from measures like ``near``, one row per input row, if those are given."""
+    def solve(self, measure_dim: int, near: np.ndarray | None = None, *, screen: bool = True) -> Posterior:
+        """Fits afresh.
+
+        Args:
+            near: Measures to start from, one row per input row. By default a spectral method finds some.
+            screen: Whether to favour from the start the inputs that look relevant. That finds a few among
+                many, and misleads when all matter.
+        """
         width = self._inputs.shape[1]
-        relevance = self.relevance() if self._sparse else np.ones(width)
-        screened = np.argsort(-relevance, kind="stable")[:256]
+        screen = screen and self._sparse
+        relevance = self.relevance() if screen else np.ones(width)
+        screened = np.argsort(-relevance, kind="stable")[: 256 if screen else 1024]
         inputs = self._inputs[:, screened] * relevance[screened]
         if near is None:
             # The directions that best tell closer from farther.
             closer, farther = (part[:, screened] * relevance[screened] for part in self._unit_differences())
             leading = eigh(farther.T @ farther - closer.T @ closer)[1][:, ::-1][:, :measure_dim]
+            # Rounding can flip the signs that eigh gives, and with them every later random draw.
+            leading *= np.where(leading.max(axis=0) < -leading.min(axis=0), -1, 1)
         else:
-            leading = Ridge(0.01 * len(inputs)).fit(inputs, near).coef_.reshape(measure_dim, -1).T
+            leading = (
+                Ridge(0.01 * len(inputs)).fit(inputs, near[self._items]).coef_.reshape(measure_dim, -1).T
+            )
         spread = (inputs @ leading).std(axis=0)
         start = np.zeros((width, measure_dim))
         start[screened, : len(spread)] = (
             leading * relevance[screened, None] / np.where(spread > 1e-6, spread, np.inf)
         )
         variances = _FIRST_SPREAD**2 / width * (relevance / relevance.mean() + 0.2)
-        return self._climb(
-            start * _FIRST_SPREAD / 2, variances, 0.05, [False] * 2 + [True] * 10 + [False] * 2
-        )
+        plan = [None] * 2 + [screen] * 7 + [self._sparse] * 3 + [None] * 2
+        return self._climb(start * _FIRST_SPREAD / 2, variances, 0.05, plan)
 
     def refine(self, start: Posterior, tunings: int) -> Posterior:
         """Goes on from an earlier fit, tuning the prior ``tunings`` times."""
-        tune_after = [True] * tunings + [False] * min(tunings, 2)
-        return self._climb(start.projection, start.variances, start.error_rate, tune_after)
+        plan = [self._sparse] * tunings + [None] * min(tunings, 2)
+        return self._climb(start.projection, start.variances, start.error_rate, plan)
 
     def agreement(self, fit: Posterior) -> np.ndarray:
         """For each answer, from -1 to 1: how firmly ``fit`` predicts it."""
-        closer, farther = self._project(fit.projection)
-        return np.tanh(2 * (_length(farther) - _length(closer)))
+        closer, farther = _lengths(self._project(fit.projection))
+        return np.tanh(2 * (farther - closer))
 
     def _climb(
-        self, projection: np.ndarray, variances: np.ndarray, error_rate: float, tune_after: list[bool]
+        self, projection: np.ndarray, variances: np.ndarray, error_rate: float, plan: list[bool | None]
     ) -> Posterior:
-        """Takes one step per entry of ``tune_after``, which says whether to tune the prior after it."""
+        """Takes a step per entry of ``plan``, and then tunes a sparse prior, an even one, or (None) nothing."""
         if self._fixed_error_rate is not None:
             error_rate = max(self._fixed_error_rate, 1e-9)
-        for tune in tune_after:
-            deviations = np.sqrt(variances)
-            closer, farther = self._project(projection)
-            margins, log_posterior = self._score(closer, farther, projection, variances, error_rate)
-            gradient, laplace = self._linearize(closer, farther, margins, error_rate, deviations)
-            gradient = (gradient - projection.T / variances) * deviations
-            step = (laplace.solve(gradient.ravel()).reshape(gradient.shape) * deviations).T
-            closer_step, farther_step = self._project(step)
-            for size in 0.5 ** np.arange(8):
-                moved = projection + size * step
-                trial = self._score(
-                    closer + size * closer_step, farther + size * farther_step, moved, variances, error_rate
-                )
-                if trial[1] > log_posterior:
-                    projection, (margins, log_posterior) = moved, trial
-                    break
-            if tune:
-                determined = laplace.determined().reshape(gradient.shape).sum(axis=0) + 1e-9
-                variances = self._tune_variances(projection, variances, determined)
-                stretch, error_rate = self._tune_noise(margins, error_rate, determined.sum())
+        for sparse in plan:
+            state = self._state(projection, self._project(projection), variances, error_rate)
+            laplace, exact = self._curvature(state)
+            state = self._ascend(state, laplace, steps=1 if exact else _CONJUGATE_STEPS)
+            projection = state.projection
+            if sparse is not None:
+                determined = laplace.determined().reshape(projection.T.shape).sum(axis=0) + 1e-9
+                variances = self._tune_variances(projection, variances, determined, sparse)
+                stretch, error_rate = self._tune_noise(state.margins, error_rate, determined.sum())
                 projection, variances = projection * stretch, variances * stretch**2
                 variances *= np.clip(np.sqrt(variances.sum()), *_SPREAD_RANGE) ** 2 / variances.sum()
         return Posterior(
-            projection, variances, error_rate, log_posterior - laplace.log_determinant / 2, laplace
+            projection, variances, error_rate, state.log_posterior - laplace.log_determinant / 2, laplace
         )
 
     def _unit_differences(self) -> tuple[np.ndarray, np.ndarray]:
@@ -150,62 +167,73 @@ class TripletProblem:
         sizes = np.sqrt((self._to_closer**2 + self._to_farther**2).sum(axis=1, keepdims=True)) + 1e-12
         return self._to_closer / sizes, self._to_farther / sizes
 
-    def _project(self, projection: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The ``(measure_dim, n)`` differences in the measures."""
-        axes = projection.T.astype(self._dtype)
-        measures = np.array([self._inputs @ axis for axis in axes], float)
-        reference, closer, farther = (measures.take(items, axis=1) for items in self._triplets.T)
-        return closer - reference, farther - reference
+    def _project(self, projection: np.ndarray) -> np.ndarray:
+        """The ``(2, measure_dim, n)`` differences in the measures: to the closer, and to the farther item."""
+        measures = np.array([self._inputs @ axis for axis in projection.T.astype(self._dtype)], float)
+        reference, *others = (measures.take(items, axis=1) for items in self._triplets.T)
+        return np.array(others) - reference
 
-    def _score(
-        self,
-        closer: np.ndarray,
-        farther: np.ndarray,
-        projection: np.ndarray,
-        variances: np.ndarray,
-        error_rate: float,
-    ) -> tuple[np.ndarray, float]:
-        margins = _length(farther) - _length(closer)
-        log_prior = -0.5 * (projection.T**2 / variances).sum()
-        return margins, self._weights @ np.log(answer_chance(margins, error_rate)) + log_prior
-
-    def _linearize(
-        self,
-        closer: np.ndarray,
-        farther: np.ndarray,
-        margins: np.ndarray,
-        error_rate: float,
-        deviations: np.ndarray,
-    ) -> tuple[np.ndarray, Laplace]:
-        """The ``(measure_dim, inputs)`` gradient of the log likelihood, and the curvature of the posterior."""
-        chance, intended = answer_chance(margins, error_rate), expit(margins.clip(-30, 30))
+    def _state(
+        self, projection: np.ndarray, differences: np.ndarray, variances: np.ndarray, error_rate: float
+    ) -> _State:
+        lengths = _lengths(differences)
+        margins = lengths[1] - lengths[0]
+        intended = expit(margins.clip(-30, 30))
+        chance = error_rate + (1 - 2 * error_rate) * intended
         slope = (1 - 2 * error_rate) * intended * (1 - intended)
-        closer, farther = closer / _length(closer), farther / _length(farther)
-        pull = self._weights * slope / chance
-        gradient = np.array(
-            [
-                (far * pull).astype(self._dtype) @ self._to_farther
-                - (near * pull).astype(self._dtype) @ self._to_closer
-                for near, far in zip(closer, farther, strict=True)
-            ]
+        return _State(
+            projection,
+            variances,
+            error_rate,
+            differences,
+            margins,
+            directions=differences / lengths[:, None],
+            pull=self._weights * slope / chance,
+            information=self._weights * slope**2 / (chance * (1 - chance)),
+            log_posterior=self._weights @ np.log(chance) - 0.5 * (projection.T**2 / variances).sum(),
         )
 
-        rows, information = _thin(self._weights * slope**2 / (chance * (1 - chance)), 2 * gradient.size)
-        near, far = (
-            (part[:, rows] * np.sqrt(information)).T.astype(self._dtype) for part in (closer, farther)
-        )
-        evidence = far[:, :, None] * self._to_farther[rows, None]
-        evidence -= near[:, :, None] * self._to_closer[rows, None]
-        evidence *= deviations.astype(self._dtype)
-        return gradient, Laplace(evidence.reshape(len(rows), gradient.size))
+    def _curvature(self, state: _State) -> tuple[Laplace, bool]:
+        """The Fisher information and the prior, and whether every answer that matters went into it."""
+        rows, information, exact = _thin(state.information, 2 * state.projection.size)
+        near, far = (state.directions[:, :, rows] * np.sqrt(information)).astype(self._dtype)
+        evidence = far.T[:, :, None] * self._to_farther[rows, None]
+        evidence -= near.T[:, :, None] * self._to_closer[rows, None]
+        evidence *= np.sqrt(state.variances).astype(self._dtype)
+        return Laplace(evidence.reshape(len(rows), state.projection.size)), exact
+
+    def _ascend(self, state: _State, laplace: Laplace, steps: int) -> _State:
+        """Conjugate gradient steps, preconditioned by ``laplace``. If that is exact, one is Fisher scoring."""
+        deviations = np.sqrt(state.variances)
+        step, last_gradient, last_gain = np.zeros_like(state.projection.T), 0.0, np.inf
+        for _ in range(steps):
+            near, far = (state.directions * state.pull).astype(self._dtype)
+            gradient = np.array(
+                [f @ self._to_farther - n @ self._to_closer for n, f in zip(near, far, strict=True)]
+            )
+            gradient = gradient - state.projection.T / state.variances
+            newton = laplace.solve((gradient * deviations).ravel()).reshape(gradient.shape) * deviations
+            step = newton + max(0, np.vdot(newton, gradient - last_gradient) / last_gain) * step
+            last_gradient, last_gain = gradient, np.vdot(newton, gradient) + 1e-30
+
+            change = self._project(step.T)
+            along = (state.directions * change).sum(axis=1)
+            curvature = state.information @ (along[1] - along[0]) ** 2 + (step**2 / state.variances).sum()
+            for size in np.vdot(gradient, step) / (curvature + 1e-30) * 0.5 ** np.arange(8):
+                moved = state.projection + size * step.T, state.differences + size * change
+                trial = self._state(*moved, state.variances, state.error_rate)
+                if trial.log_posterior > state.log_posterior:
+                    state = trial
+                    break
+        return state
 
     def _tune_variances(
-        self, projection: np.ndarray, variances: np.ndarray, determined: np.ndarray
+        self, projection: np.ndarray, variances: np.ndarray, determined: np.ndarray, sparse: bool
     ) -> np.ndarray:
         squares = (projection**2).sum(axis=1)
         typical = np.exp(np.log(variances).mean()) * squares.sum() / (variances @ determined)
         # How many observations' worth of pull toward the typical variance. Of many inputs, few tend to matter.
-        pull = np.clip(20 / len(variances), 0.2, 2) if self._sparse else 1e9
+        pull = np.clip(20 / len(variances), 0.2, 2) if sparse else 1e9
         tuned = ((squares + pull * typical) / (determined + pull)).clip(variances / 4, variances * 4)
         return np.maximum(tuned, 1e-10 * tuned.max())
 
@@ -215,28 +243,24 @@ class TripletProblem:
         rates = np.array([error_rate])
         if self._fixed_error_rate is None:
             rates = (error_rate * np.array([1, 0.6, 0.85, 1.15, 1.5])).clip(1e-4, 0.45)
-        fit = np.log(answer_chance(np.outer(stretches, margins), rates[:, None, None])) @ self._weights
+        flips = rates[:, None, None]
+        fit = np.log(flips + (1 - 2 * flips) * expit(np.outer(stretches, margins))) @ self._weights
         fit += (_ERROR_PRIOR @ np.log([rates, 1 - rates]))[:, None] - determined / 2 * np.log(stretches)
         rate, stretch = np.unravel_index(fit.argmax(), fit.shape)
         return stretches[stretch], float(rates[rate])
 
 
-def answer_chance(margins: np.ndarray, error_rate: float | np.ndarray) -> np.ndarray:
-    """The chance that the judge picks an item that is nearer than the other by ``margins``."""
-    return error_rate + (1 - 2 * error_rate) * expit(margins)
+def _lengths(differences: np.ndarray) -> np.ndarray:
+    return np.sqrt((differences**2).sum(axis=1) + 1e-4)  # Smooth at zero.
 
 
-def _length(differences: np.ndarray) -> np.ndarray:
-    return np.sqrt((differences**2).sum(axis=0) + 1e-4)  # Smooth at zero.
-
-
-def _thin(information: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray]:
-    """Picks rows, and their weights, that stand for all: the cost of the curvature then stops growing."""
+def _thin(information: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Picks rows, and their weights, to stand for all: the cost of the curvature then stops growing."""
     informative = np.flatnonzero(information >= 1e-8 * information.max())
     wanted = min(max(wanted, _CURVATURE_ROWS // 2), _CURVATURE_ROWS)
     if len(informative) <= wanted:
-        return informative, information[informative]
+        return informative, information[informative], True
     share = information.sum() / wanted
     picks = np.searchsorted(np.cumsum(information), (np.arange(wanted) + 0.5) * share)
     rows, repeats = np.unique(picks, return_counts=True)
-    return rows, repeats * share
+    return rows, repeats * share, False

@@ -1,0 +1,113 @@
+"""The default method against the paper's: by budget, on unseen tasks, and with each idea taken out.
+
+Run `python -m benchmarks.learner_study` in the checkout. It skips the runs that are finished.
+"""
+
+from unittest import mock
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.paper_tables import arguments, case, print_markdown, study
+from ribs_qdhf import LearnedMeasureArchive, TripletMeasure
+
+ALL, ARCHIVE = "all_solutions_qd_score", "archive_solutions_qd_score"
+METHODS = ("qdhf", "qdhf-paper")
+BUDGETS = (40, 100, 300, 1000, 3000)
+CLUTTERED, SCROLL = "benchmarks.unseen_tasks:Cluttered", "benchmarks.unseen_tasks:Scroll"
+SETTINGS = {
+    "Arm, 100": ("arm", {"judgments": 100}),
+    "Arm, 1,000, 20% flipped": ("arm", {"noise": 0.2}),
+    "Maze, 200": ("maze", {}),
+    "Cluttered, 1,000": (CLUTTERED, {}),
+    "Scroll, 1,000": (SCROLL, {}),
+}
+
+
+def random_triplets(parts):
+    return parts.learned(parts.spread(), active=False)
+
+
+def no_variety(parts):
+    """The default, to be run with the choice of varied batches patched out."""
+    return parts.learned(parts.spread())
+
+
+def no_error_rate(parts):
+    return parts.learned(parts.spread(model=TripletMeasure(error_rate=0)))
+
+
+def no_relevance(parts):
+    return parts.learned(parts.spread(model=TripletMeasure(sparse=False)))
+
+
+def linear_only(parts):
+    return parts.learned(parts.spread(model=TripletMeasure(nonlinear=False)))
+
+
+def grid_archive(parts):
+    return parts.learned(LearnedMeasureArchive(dims=(50, 50), **parts.archive_options(learned=True)))
+
+
+def uniform_parents(parts):
+    return parts.learned(parts.spread(selection="uniform"))
+
+
+def no_reserve(parts):
+    return parts.learned(parts.spread(reserve=0))
+
+
+ABLATIONS = [
+    random_triplets,
+    no_variety,
+    no_error_rate,
+    no_relevance,
+    linear_only,
+    grid_archive,
+    uniform_parents,
+    no_reserve,
+]
+
+
+def pair(row):
+    return " / ".join(f"{row[score]:.1f} ± {row[score + '_ci95']:.1f}" for score in (ALL, ARCHIVE))
+
+
+def by_budget(args):
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    axes = figure.subplots(1, 2)
+    for method in METHODS:
+        rows = study([case("arm", method, judgments=n if n != 1000 else None) for n in BUDGETS], args)
+        print_markdown([method, *BUDGETS], [["all / archive", *map(pair, rows)]])
+        for ax, score, title in zip(
+            axes, (ALL, ARCHIVE), ("all solutions", "archive solutions"), strict=True
+        ):
+            mean, half = np.array([[row[score], row[score + "_ci95"]] for row in rows]).T
+            ax.errorbar(BUDGETS, mean, half, marker="o", capsize=3, label=method)
+            ax.set(xscale="log", xlabel="judgments", ylabel=f"QD score, {title}")
+            ax.set_xticks(BUDGETS, BUDGETS)
+    axes[0].legend()
+    figure.savefig(args.out / "judgments.png", dpi=90)
+
+
+def by_idea(args):
+    def row(method, **options):
+        cases = [case(task, method, **overrides) for task, overrides in SETTINGS.values()]
+        return [method.rpartition(":")[2], *map(pair, study(cases, args, **options))]
+
+    table = [row(method) for method in METHODS]
+    for ablation in ABLATIONS:
+        name = f"benchmarks.learner_study:{ablation.__name__}"
+        if ablation is no_variety:
+            with mock.patch("ribs_qdhf.feedback.selection._varied", lambda ranked, count: ranked[:count]):
+                table.append(row(name, spread=False))
+        else:
+            table.append(row(name))
+        print(*table[-1], flush=True)
+    print_markdown(["", *SETTINGS], table)
+
+
+if __name__ == "__main__":
+    args = arguments(__doc__)
+    by_budget(args)
+    by_idea(args)

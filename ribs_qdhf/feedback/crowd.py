@@ -190,7 +190,7 @@ def _rows(file: Path) -> Iterator[tuple[int, tuple[str, str, str]]]:
     """Yields the line, and the id, answer and participant, of each row below the header that has content."""
     if file.stat().st_size > MAX_CSV_BYTES:
         raise ValueError(f"{file} is larger than the limit of {MAX_CSV_BYTES // 2**20} MiB.")
-    text = file.read_text("utf-8-sig", errors="replace")
+    text = file.read_text("utf-8-sig", errors="replace") + "\n\n"
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
         try:
@@ -202,8 +202,11 @@ def _rows(file: Path) -> Iterator[tuple[int, tuple[str, str, str]]]:
     else:
         raise ValueError(f'{file} has no header with the columns id and answer. Save it as "CSV UTF-8".')
     columns, line = _columns(header), reader.line_num + 1
+    last_line = text.count("\n")
     try:
         for row in reader:
+            if row and reader.line_num == last_line:  # That line is empty, unless it is inside a cell.
+                raise csv.Error("a quotation mark is never closed.")
             if "".join(row).strip() and row != header:
                 name, reply, *people = ("".join(row[column : column + 1]).strip() for column in columns)
                 yield line, (name, reply, next(filter(None, people), ""))

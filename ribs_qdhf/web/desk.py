@@ -85,7 +85,8 @@ class Desk:
     @property
     def wanted(self) -> bool:
         """Whether more questions may come."""
-        return not self.closed and (self.budget is None or self.answered < self.budget)
+        more = bool(self._pending) or self.budget is None or self.answered < self.budget
+        return more and not self.closed
 
     def count_from(self, answered: int) -> None:
         """Sets how much of the budget was spent before, as in a resumed run."""

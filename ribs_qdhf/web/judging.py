@@ -92,7 +92,6 @@ def judging_routes(
             "answered": desk.answered,
             "budget": desk.budget,
             "wanted": desk.wanted,
-            "closed": desk.closed,
             **about(),
         }
 

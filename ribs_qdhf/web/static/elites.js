@@ -58,7 +58,10 @@ function tile(source, elite, button = element("button", { className: "tile frame
   button.dataset.id = source.ids[elite];
   button.ariaLabel = button.title = `Objective ${number(source.objective[elite])}`;
   button.style.setProperty("--colour", colour(source.quality.shares[elite]));
-  button.onclick = () => showDetail(source, elite);
+  button.onclick = () => {
+    const now = archive.ids.indexOf(button.dataset.id); // The search may have gone on since.
+    return now < 0 ? showDetail(source, elite) : showDetail(archive, now);
+  };
   return button;
 }
 
@@ -75,7 +78,10 @@ function loadThumbnails() {
       .then((drawing) => {
         draw(button, drawing);
         if (drawing.text) button.ariaLabel = `${drawing.text}. ${button.title}`;
-      }, () => draw(button, { text: "no picture" }))
+      }, () => {
+        draw(button, { text: "no picture" });
+        tiles.delete(button.dataset.id); // The next layout tries again.
+      })
       .finally(() => { loading--; loadThumbnails(); });
   }
 }

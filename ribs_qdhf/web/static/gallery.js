@@ -47,12 +47,14 @@ function showState({ title, finished, iteration, answered, budget, participant_u
   $("#play").hidden = !animated;
   const answers = budget ? `${whole(answered)} of ${counted(budget, "answer")}` : counted(answered, "answer");
   const stage = finished ? "Finished" : iteration === null ? "Live" : `Iteration ${whole(iteration)}`;
-  setText($("#state"), answered || budget ? `${stage} · ${answers}` : stage);
+  setText($("#stage"), stage);
+  setText($("#count"), answered || budget ? answers : "");
   $("#state").classList.toggle("live", !finished);
 }
 
 function showGone(status) {
   const reopen = status?.reopen_command ? ` For details and downloads, run: ${status.reopen_command}` : "";
+  $("#trouble").classList.toggle("expected", Boolean(status?.finished));
   showTrouble(status?.finished ? `The run is over, and its server has stopped.${reopen}` : "The server can't be reached. Trying again…");
 }
 

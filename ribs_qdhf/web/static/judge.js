@@ -1,6 +1,6 @@
 // The judging view. A choice shows the next triplet at once, and goes to the server through the outbox.
 
-import { $, api, draw, load, setText, showProgress, showTrouble, sleep, whole } from "./common.js";
+import { $, api, counted, draw, load, setText, showProgress, showTrouble, sleep, whole } from "./common.js";
 import { participantName } from "./name.js";
 import * as outbox from "./outbox.js";
 
@@ -20,6 +20,7 @@ const history = JSON.parse(sessionStorage.getItem(HISTORY)) ?? [];
 let state = null; // The server's last reply.
 let current = null; // The card on the screen, or loading for it.
 let shown = null; // The same, once its pictures are there.
+let lastFocus = null; // The candidate that had the focus before a pause hid it.
 let deafUntil = 0;
 let wake = () => {};
 
@@ -45,7 +46,7 @@ async function present(card) {
   const orReason = (error) => (error.status === 500 ? { text: error.message } : null);
   const drawings = await Promise.all(card.items.map((item) => load(item.url).catch(orReason)));
   if (current !== card) return;
-  if (drawings.includes(null)) return void (current = null); // The next reply tries again.
+  if (drawings.includes(null)) return present(null); // The next reply tries again.
   const described = card.items.map((item, place) => drawings[place].text ?? (item.caption || "a picture"));
   $("#triplet").querySelectorAll(".frame").forEach((frame, place) => draw(frame, drawings[place], described[place]));
   $("#triplet").ariaBusy = "false";
@@ -56,7 +57,7 @@ async function present(card) {
 
 function pauseText() {
   if (!state) return ["Connecting", ""];
-  if (state.finished) return ["The run is finished", `Thank you. You gave ${whole(state.yours)} answers.`];
+  if (state.finished) return ["The run is finished", `Thank you. You gave ${counted(state.yours, "answer")}.`];
   if (!state.wanted) return ["That's all the questions", "Thank you. The search is finishing with these answers."];
   if (!state.answered) return ["The search is starting", "The first question will appear here."];
   return ["Learning from your answers", "The next question will appear here as soon as the search has one."];
@@ -65,7 +66,7 @@ function pauseText() {
 function update() {
   const cards = upcoming(), unsaved = outbox.waiting().length, done = Boolean(state && !state.wanted);
   for (const card of cards) for (const item of card.items) load(item.url);
-  if (state?.closed || (done && !unsaved)) present(null);
+  if (done) present(null);
   else if (!current && cards.length) present(cards[0]);
 
   // While an answer is on its way, the next card is usually a few milliseconds off: dim, and do not flash.
@@ -75,7 +76,10 @@ function update() {
   $("#triplet").hidden = paused;
   $("#pause").hidden = !paused;
   if (paused && hadFocus) lastFocus = hadFocus;
-  if (!paused && lastFocus) lastFocus = void lastFocus.focus();
+  if (!paused) {
+    lastFocus?.focus();
+    lastFocus = null;
+  }
   document.body.classList.toggle("done", done && paused);
   if (paused) {
     const [heading, text] = pauseText();
@@ -85,7 +89,6 @@ function update() {
   }
   $("#cant-tell").ariaDisabled = paused;
   $("#undo").ariaDisabled = !history.length;
-  $("#undo").hidden = Boolean(state?.closed);
   if (!state) return;
   $("#to-gallery").hidden = !(state.owner && done);
   $("#enough").hidden = !state.owner || done;
@@ -93,7 +96,6 @@ function update() {
   setText($("#count"), state.budget ? `${whole(state.answered)} of ${whole(state.budget)}` : `${whole(state.answered)} answered`);
   setText($("#saved"), unsaved ? "Saving…" : state.yours ? `${whole(state.yours)} from you, all saved` : "");
 }
-let lastFocus;
 
 function send(card, choice) {
   outbox.put({ name, id: card.id, ticket: card.ticket, choice });
@@ -114,7 +116,7 @@ function choose(choice, button) {
 }
 
 function undo() {
-  if (!history.length || state?.closed) return;
+  if (!history.length || !state?.wanted) return;
   const card = history.pop();
   send(card, null);
   present(card);
@@ -161,7 +163,7 @@ async function keepInSync() {
     const moves = outbox.waiting().slice(0, MOVES_AT_ONCE);
     let failed = false;
     try {
-      state = await api("api/sync", { name, moves });
+      state = await api("api/sync", { name, moves: moves.map(({ name, ticket, choice }) => ({ name, ticket, choice })) });
       outbox.acknowledge(moves);
       refused += state.refused;
       showTrouble(refused ? `The server did not recognise ${refused} of your answers.` : "");

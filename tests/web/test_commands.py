@@ -1,0 +1,162 @@
+"""Whole runs with people, from the command line."""
+
+import csv
+import json
+import math
+import signal
+import time
+
+import httpx
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from typer.testing import CliRunner
+
+import qd_envs
+from ribs_qdhf import load_archive
+from ribs_qdhf.experiments.cli import app
+from ribs_qdhf.experiments.showing import show_function
+from ribs_qdhf.feedback.media import encode
+from ribs_qdhf.feedback.store import AnswerStore
+
+# The scripted participant sees only the pictures: it finds the red tip of each arm.
+LOOK = """async () => {
+  while (!document.querySelector("#triplet[data-card], .done")) await new Promise((r) => setTimeout(r, 5));
+  const tips = [...document.querySelectorAll("#triplet[data-card] img")].map((image) => {
+    const context = new OffscreenCanvas(400, 400).getContext("2d", { willReadFrequently: true });
+    context.drawImage(image, 0, 0);
+    const pixels = context.getImageData(0, 0, 400, 400).data;
+    let x = 0, y = 0, count = 0;
+    for (let i = 0; i < 160000; i++) {
+      if (pixels[4 * i] > pixels[4 * i + 2] + 100) { x += i % 400; y += Math.floor(i / 400); count++; }
+    }
+    return [x / count, y / count];
+  });
+  return tips;
+}"""
+
+
+def test_a_hundred_answers_through_the_page_teach_the_arms_measure(qdhf, new_page, tmp_path):
+    process, url, _ = qdhf("run", "arm", "--judge", "web", "--judgments", 100, "--out", tmp_path)
+    page = new_page(url + "?name=Script")
+    while tips := page.evaluate(LOOK):
+        reference, a, b = tips
+        page.keyboard.press(
+            "ArrowLeft" if math.dist(reference, a) < math.dist(reference, b) else "ArrowRight"
+        )
+
+    expect(page.locator("#state")).to_contain_text("Finished", timeout=60_000)
+    expect(page.locator("#count")).to_have_text("100 of 100 answers")
+    assert process.wait(60) == 0
+    assert page.locator("#mosaic .tile img").count() == page.locator("#mosaic .tile").count() > 10
+    assert json.loads((tmp_path / "summary.json").read_text())["judgments"] == 100
+
+    task = qd_envs.make_task("arm")
+    fresh = task.evaluate(task.initial_solutions(6000, seed=123))
+
+    def first_is_nearer(points):
+        reference, a, b = points.reshape(3, 2000, 2)
+        return np.linalg.norm(reference - a, axis=1) < np.linalg.norm(reference - b, axis=1)
+
+    learned = load_archive(tmp_path).archive.encode(fresh.features)
+    accuracy = np.mean(first_is_nearer(learned) == first_is_nearer(fresh.measures["endpoint"]))
+    print(f"The measure predicts {accuracy:.1%} of fresh triplets.")
+    assert accuracy >= 0.85
+
+    _, url = qdhf("gallery", tmp_path, links=1)
+    page.goto(url)
+    expect(page.locator("#estimate")).to_contain_text("95% interval", timeout=30_000)
+    expect(page.get_by_role("cell", name="Script")).to_be_visible()
+    page.locator("#mosaic .tile").first.click()
+    expect(page.locator("#detail dl")).to_contain_text("endpoint")
+
+
+def answer(url, names, count, asked):
+    """Answers by the captions, the second participant carelessly, and notes each question in ``asked``."""
+    with httpx.Client(base_url=url, trust_env=False, timeout=30) as client:
+        while len(asked) < count:
+            name = names[len(asked) // 15 % 2]
+            state = client.post("api/sync", json={"name": name}).json()
+            if not state["wanted"]:
+                return
+            if not state["hand"]:
+                time.sleep(0.02)
+                continue
+            card = state["hand"][0]
+            reference, a, b = (
+                json.loads(f"[{item['caption'].split(maxsplit=1)[1]}]") for item in card["items"]
+            )
+            choice = 0 if name == names[1] else int(math.dist(reference, b) < math.dist(reference, a))
+            move = {"name": name, "ticket": card["ticket"], "choice": choice}
+            client.post("api/sync", json={"name": name, "moves": [move]}).raise_for_status()
+            asked.append((name, card["id"]))
+
+
+def test_a_killed_run_resumes_with_every_answer_and_asks_none_twice(qdhf, tmp_path):
+    options = "--judge", "web", "--judgments", 160, "--iterations", 20, "--checkpoint-every", 1000
+    process, _, url = qdhf("run", "arm", *options, "--out", tmp_path)
+    asked = []
+    answer(url, ["Keen", "Lazy"], 125, asked)
+    process.kill()
+    process.wait()
+    process, _, same_url = qdhf("resume", tmp_path)
+    answer(url, ["Keen", "Lazy"], 1000, asked)
+    assert (process.wait(60), same_url) == (0, url)
+    assert len(set(asked)) == len(asked)
+    with AnswerStore(tmp_path / "judgments.sqlite") as store:
+        assert len(store.history()) == len(asked)
+        # More than the budget would mean that the resumed run had strayed, and wasted earlier answers.
+        assert len(store) <= 160
+    judgments = load_archive(tmp_path).judgments
+    assert len(judgments) == 160
+    assert 0.3 < np.mean(judgments.weights < 0.2) < 0.7
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    for method in ("map-elites", "fitness"):
+        command = ["run", "arm", "--method", method, "--iterations", "5", "--out", str(folder / method)]
+        assert CliRunner().invoke(app, command).exit_code == 0
+    return folder / "map-elites", folder / "fitness"
+
+
+def test_crowd_answers_start_another_run(runs, tmp_path):
+    def command(*arguments):
+        return CliRunner().invoke(app, list(map(str, arguments)))
+
+    out = tmp_path / "crowd"
+    assert command("crowd", "export", runs[0], out, "--count", 9).exit_code == 0
+    with open(out / "triplets.csv", encoding="utf-8-sig") as file:
+        ids = [row["id"] for row in csv.DictReader(file)]
+    (tmp_path / "in.csv").write_text("id;answer\n" + "".join(f"{name};b\n" for name in ids) + "oops;a\n")
+    imported = command("crowd", "import", out, tmp_path / "in.csv")
+    assert imported.exit_code == 1
+    assert "line 11: 'oops'" in imported.output
+    rerun = command(
+        "run", "arm", "--answers", out, "--judgments", 0, "--iterations", 2, "--out", tmp_path / "run"
+    )
+    assert rerun.exit_code == 0
+    assert load_archive(tmp_path / "run").judgments.answers.tolist() == [1] * 9
+
+
+def test_a_blind_study_of_two_runs_prints_its_tally(qdhf, runs, tmp_path):
+    process, url, _ = qdhf("blind", *runs, "--votes", tmp_path / "votes.sqlite", "--side", 3)
+    assert "Ctrl-C" in process.stdout.readline()
+    with httpx.Client(base_url=url, trust_env=False) as client:
+        turn = client.post("api/turn", json={"name": "Ada"}).json()
+        assert list(map(len, turn["grids"])) == [9, 9]
+        assert client.get(turn["grids"][1][8]).headers["content-type"] == "image/webp"
+        ballot = {"pair": turn["pair"], "preferred": "neither", "diverse": "left"}
+        assert client.post("api/turn", json={"name": "Ada", "ballot": ballot}).json() == {
+            "done": 1,
+            "total": 1,
+        }
+    process.send_signal(signal.SIGINT)
+    assert "map-elites 0, fitness 0, no difference 1." in process.communicate(timeout=30)[0]
+
+
+@pytest.mark.parametrize("name", ["arm", "maze", "gauntlet"])
+def test_the_built_in_tasks_can_be_shown(name):
+    task = qd_envs.make_task(name)
+    assert encode(show_function(task)(task.initial_solutions(1, 0)[0])).type == "image/png"

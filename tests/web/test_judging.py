@@ -1,0 +1,254 @@
+"""The judging server, through HTTP."""
+
+import csv
+import io
+import random
+import socket
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import pytest
+
+from ribs_qdhf import Judgments
+from ribs_qdhf.feedback.store import AnswerStore
+
+
+def as_judgments(study, answers):
+    features = np.concatenate([side["features"] for side in study.sides(len(answers))[0]])
+    return Judgments.about(features, np.arange(len(features)).reshape(3, -1).T, answers)
+
+
+def test_candidates_come_in_random_order_and_answers_are_put_back_in_order(study):
+    asked = study.ask(40)
+    choices = []
+    study.answer("Ada", 44, lambda card: choices.append(study.right_choice(card)) or choices[-1])
+    assert asked.result(5).tolist() == study.sides(40)[1].tolist()
+    assert 0 < sum(choices) < len(choices)
+    shown = [answer.triplet for answer in study.judge.store.history().values() if not answer.showing]
+    assert {first < second for _, first, second in shown} == {True, False}
+
+
+def test_an_answer_is_in_the_file_when_it_is_acknowledged_and_only_once(study):
+    study.ask(5)
+    card = study.sync("Ada")["hand"][0]
+    assert study.sync("Ada")["hand"][0] == card
+    for choice in (1, 1, 0):
+        assert study.sync("Ada", (card, choice))["answered"] == 1
+        with AnswerStore(study.judge.store.path) as other:
+            assert [(a.participant, a.choice) for a in other.history().values()] == [("Ada", 1)]
+
+
+def test_someone_who_leaves_holds_nothing_up_and_a_late_answer_is_kept(study):
+    asked = study.ask(4)
+    abandoned = study.sync("Gone")["hand"][0]
+    study.answer("Ada", 4)
+    assert asked.result(5).count() == 4
+    study.sync("Gone", (abandoned, -1))
+    assert study.judge.store.panel().participants["Gone"].answers == 1
+
+
+def test_many_at_once_lose_and_double_nothing(study):
+    asked = study.ask(120)
+    with ThreadPoolExecutor(8) as pool:
+        given = list(pool.map(lambda n: study.answer(f"p{n}", 200, lambda card: 0), range(8)))
+    assert asked.result(5).count() == 120
+    assert all(len({card["id"] for card in cards}) == len(cards) for cards in given)
+    assert len(study.judge.store.history()) == sum(map(len, given))
+
+
+def test_undo_within_a_round_asks_again(study):
+    asked = study.ask(2)
+    card = study.answer("Ada", 1, lambda card: 1 - study.right_choice(card))[0]
+    state = study.sync("Ada", (card, None), (card, None))
+    assert (state["answered"], state["yours"], state["hand"][0]) == (0, 0, card)
+    study.answer("Ada", 2)
+    assert asked.result(5).tolist() == [0, 1]
+
+
+def test_undo_after_a_round_takes_the_weight_away_and_a_replay_still_agrees(study):
+    asked = study.ask(1)
+    card = study.answer("Ada", 1, lambda card: 1 - study.right_choice(card))[0]
+    assert asked.result(5).tolist() == [1]
+    study.sync("Ada", (card, None), (card, study.right_choice(card)))
+    asked = study.ask(2)
+    study.answer("Ada", 1)
+    assert asked.result(5).tolist() == [1, 1]
+    assert study.judge.weigh(as_judgments(study, [1])).tolist() == [1]
+    assert study.judge.weigh(as_judgments(study, [1, 1])).tolist() == [0, 1]
+    assert study.judge.store.judgments().answers.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_mix_of_answers_undos_and_retries_leaves_what_people_last_said(study, seed):
+    rng, said, asked = random.Random(seed), {}, study.ask(6)
+    for step in range(80):
+        if asked.done():
+            asked = study.ask(6, start=6 * step + 6)
+        name = rng.choice("abc")
+        own = [card for (who, _), (card, _) in said.items() if who == name]
+        if own and rng.random() < 0.3:
+            move = rng.choice(own), None
+            del said[name, move[0]["id"]]
+        elif hand := study.sync(name)["hand"]:
+            move = said[name, hand[0]["id"]] = hand[0], rng.choice([0, 1, -1])
+        else:
+            continue
+        for _ in range(rng.choice([1, 2])):
+            study.sync(name, move)
+    with AnswerStore(study.judge.store.path) as store:
+        standing = [answer for answers in store.panel().by_question.values() for answer in answers]
+    assert sorted((a.participant, [*a.triplet, a.showing], a.choice) for a in standing) == sorted(
+        (name, [int(part) for part in card["ticket"].split("_")[:4]], choice)
+        for (name, _), (card, choice) in said.items()
+    )
+
+
+def test_repeats_find_out_the_careless(study):
+    asked = study.ask(100)
+    study.answer("Lazy", 55, lambda card: 0)
+    study.answer("Keen", 60)
+    people = study.judge.store.panel().participants
+    assert (people["Lazy"].repeats, people["Lazy"].agreed) in [(4, 0), (5, 0)]
+    assert people["Keen"].agreed == people["Keen"].repeats >= 4
+    answers = asked.result(5)
+    weights = study.judge.weigh(as_judgments(study, answers))
+    assert weights[answers != study.sides(100)[1]].max() < 0.1
+    assert 45 <= (weights == 1).sum() <= 52
+
+
+def test_a_couple_of_repeats_bridge_a_fit(study):
+    study.ask(20)
+    showings = [card["id"][-1] for card in study.answer("Ada", 50)]
+    assert showings.count("0") == 20
+    assert "".join(showings).endswith("011")
+
+
+def test_enough_ends_this_round_and_later_ones(study):
+    asked = study.ask(10)
+    study.answer("Ada", 3)
+    study.client.post(study.judge.url + "api/enough").raise_for_status()
+    assert asked.result(5).count() == 3
+    assert study.judge(*study.sides(4, start=50)[0]).count() == 0
+    assert study.sync("Ada")["hand"] == []
+
+
+def test_a_restart_keeps_the_links_the_answers_and_the_tickets(new_study):
+    first = new_study()
+    first.ask(6)
+    first.answer("Ada", 4)
+    held = first.sync("Ada")["hand"][0]
+    choice = first.right_choice(held)
+    first.close()
+    second = new_study()
+    assert second.judge.url == first.judge.url
+    assert second.sync("Ada", (held, choice))["yours"] == 5
+    asked = second.ask(6)
+    assert len(second.answer("Ada", 9)) == 1
+    assert asked.result(5).tolist() == second.sides(6)[1].tolist()
+
+
+def test_a_busy_port_is_passed_over(new_study, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        study = new_study(port=port)
+    assert f"Port {port} is busy" in capsys.readouterr().out
+    assert study.client.get("").status_code == 200
+
+
+def test_a_failed_commit_is_not_acknowledged(study):
+    study.ask(3)
+    card = study.sync("Ada")["hand"][0]
+    study.judge.store._read("PRAGMA query_only = ON")
+    with pytest.raises(httpx.HTTPStatusError, match="503"):
+        study.sync("Ada", (card, 0))
+    study.judge.store._read("PRAGMA query_only = OFF")
+    assert study.sync("Ada")["answered"] == 0
+    assert study.sync("Ada", (card, 0))["answered"] == 1
+
+
+def test_it_listens_on_loopback_and_keeps_its_secrets_private(study, tmp_path):
+    assert study.judge._socket.getsockname()[0] == "127.0.0.1"
+    assert stat.S_IMODE((tmp_path / ".answers.sqlite.links").stat().st_mode) == 0o600
+    root = study.client.base_url.join("/")
+    for path in ("", "api/about", "static/judge.js", "0" * 32 + "/", "é/"):
+        assert study.client.get(root.join(path)).status_code == 403
+
+
+def test_a_participant_can_answer_and_nothing_else(study):
+    asked = study.ask(3)
+    for path in ("gallery", "api/status", "api/elites", "answers.csv", "elites.npz"):
+        assert study.client.get(study.judge.url + path).status_code == 200
+        assert study.client.get(path).status_code == 404
+    assert study.client.post("api/enough").status_code == 404
+    card = study.sync("Ada")["hand"][0]
+    made_up = {"ticket": card["ticket"].replace("_0_", "_1_")}
+    assert study.sync("Ada", (made_up, 0), ({"ticket": "é"}, 0))["refused"] == 2
+    assert study.sync("Eve", (card, 0))["refused"] == 1
+    assert study.judge.url.split("/")[3] not in str(study.sync("Ada"))
+    assert not asked.done()
+    assert len(study.judge.store) == 0
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"origin": "http://other.example"},
+        {"origin": "null"},
+        {"host": "other.example"},
+        {"sec-fetch-site": "same-site"},
+    ],
+)
+def test_other_sites_are_refused(study, headers):
+    assert study.client.post("api/sync", json={"name": "Ada"}, headers=headers).status_code == 403
+    followed = {"sec-fetch-site": "cross-site", "sec-fetch-mode": "navigate"}
+    assert study.client.get(study.judge.url.rstrip("/"), headers=followed, follow_redirects=True).is_success
+
+
+def test_oversized_and_malformed_bodies_and_outside_paths_are_refused(study):
+    assert study.client.post("api/sync", json={"name": "x" * 70_000}).status_code == 413
+    assert study.client.post("api/sync", content=iter([b"{}"])).status_code == 413
+    for body in (
+        '{"name": " "}',
+        '{"name": "a\\u0000"}',
+        '{"name": "\\ud800"}',
+        "[",
+        '{"name": "a", "moves": [3]}',
+    ):
+        reply = study.client.post("api/sync", content=body, headers={"content-type": "application/json"})
+        assert reply.status_code == 422
+    for path in (
+        "static/%2e%2e/site.py",
+        "static/..%2fsite.py",
+        "item/..%2fanswers.sqlite",
+        "answers.sqlite",
+        "item/5",
+    ):
+        assert study.client.get(study.judge.url + path).status_code == 404
+
+
+def test_a_name_stays_text_in_the_csv(study):
+    study.ask(2)
+    study.answer('=1+1,"é"', 1, lambda card: -1)
+    text = study.client.get(study.judge.url + "answers.csv").content.decode("utf-8-sig")
+    (row,) = csv.DictReader(io.StringIO(text))
+    assert (row["participant"], row["choice"]) == ('\'=1+1,"é"', "can't tell")
+
+
+def test_a_fault_in_show_reaches_the_caller(new_study):
+    study = new_study(show=lambda solution: solution)
+    with pytest.raises(TypeError, match=r"show\(solution\) to return text"):
+        study.judge(*study.sides(2)[0])
+
+
+def test_without_the_extra_the_error_names_it_and_crowd_work_still_imports():
+    script = (
+        "import sys; sys.modules['fastapi'] = sys.modules['uvicorn'] = None\n"
+        "import ribs_qdhf.feedback.crowd; print('ok'); import ribs_qdhf.web.judge"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout == "ok\n"
+    assert "ribs-qdhf[web]" in result.stderr

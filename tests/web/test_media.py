@@ -1,0 +1,59 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from PIL import Image
+
+from ribs_qdhf.feedback.media import encode, solution_id
+from ribs_qdhf.web import renderer
+
+PIXELS = np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8)
+
+
+def decoded(media):
+    return Image.open(io.BytesIO(media.content))
+
+
+@pytest.mark.parametrize("shown", [PIXELS, PIXELS / 255, PIXELS.tolist(), Image.fromarray(PIXELS), [PIXELS]])
+def test_a_picture_keeps_its_pixels(shown):
+    np.testing.assert_array_equal(decoded(encode(shown)).convert("RGB"), PIXELS)
+
+
+def test_grey_pictures_figures_and_text():
+    np.testing.assert_array_equal(decoded(encode(np.eye(5, dtype=bool))), 255 * np.eye(5))
+    assert decoded(encode(Figure((3, 2), dpi=50))).size == (150, 100)
+    assert encode("<b>é</b>") == ("<b>é</b>".encode(), "text/plain")
+
+
+def test_frames_become_an_animation_whose_thumbnail_is_the_last():
+    frames = np.stack([np.full((40, 80, 3), grey, np.uint8) for grey in (0, 120, 240)])
+    for shown in (frames, list(map(Image.fromarray, frames)), decoded(encode(frames))):
+        assert decoded(encode(shown)).n_frames == 3
+    thumbnail = decoded(encode(frames, thumbnail=20))
+    assert thumbnail.size == (20, 10)
+    assert np.mean(thumbnail) == pytest.approx(240, abs=2)
+
+
+@pytest.mark.parametrize(
+    "shown", [None, np.zeros(3), np.zeros((3, 8, 8)), PIXELS * 1.0, np.full((2, 2), np.nan)]
+)
+def test_what_would_show_as_nonsense_is_refused(shown):
+    with pytest.raises((TypeError, ValueError), match="Expected"):
+        encode(shown)
+
+
+def test_solutions_may_be_text():
+    rows = {"solution": np.array(["a cat", "a dog"], object), "size": np.array([[1.0, 2.5], [3, 4]])}
+    item = renderer.Item.from_row(rows, 0)
+    assert (item.solution, item.caption) == ("a cat", "size 1, 2.5")
+    assert item.id == solution_id("a " + "cat") != solution_id("a dog")
+
+
+def test_drawings_are_remembered_up_to_a_limit(monkeypatch):
+    monkeypatch.setattr(renderer, "_REMEMBERED_BYTES", 25)
+    calls = []
+    drawer = renderer.Renderer(lambda solution: calls.append(solution) or solution * 10)
+    for letter in "abaca" + "b":
+        assert drawer.media(renderer.Item(letter, letter, {})).result().content == letter.encode() * 10
+    assert "".join(calls) == "abcb"

@@ -1,0 +1,132 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from ribs_qdhf import DistanceJudge, Judgments
+from ribs_qdhf.feedback.answers import Answer, keys_of
+from ribs_qdhf.feedback.consistency import MIN_WEIGHT, Panel
+from ribs_qdhf.feedback.database import StoreError
+from ribs_qdhf.feedback.store import AnswerStore, RecordedJudge
+
+FEATURES = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
+TRIPLETS = np.arange(300).reshape(-1, 3)
+
+
+def sides(triplets):
+    return [{"solution": FEATURES[column], "features": FEATURES[column]} for column in triplets.T]
+
+
+class Counting(DistanceJudge):
+    asked = 0
+
+    def __call__(self, *items):
+        self.asked += len(items[0]["features"])
+        return super().__call__(*items)
+
+
+@pytest.fixture
+def path(tmp_path):
+    with AnswerStore(tmp_path / "a.sqlite") as store:
+        RecordedJudge(DistanceJudge("features"), store)(*sides(TRIPLETS[:60]))
+    return store.path
+
+
+def test_only_new_questions_are_asked_in_either_order(path):
+    swapped, inner = TRIPLETS[:, [0, 2, 1]], Counting("features")
+    with AnswerStore(path) as store:
+        judge = RecordedJudge(inner, store)
+        assert judge(*sides(swapped)).tolist() == DistanceJudge("features")(*sides(swapped)).tolist()
+        assert (inner.asked, len(store), judge.fields) == (40, 100, ("features",))
+        assert not hasattr(judge, "weigh")
+
+
+def test_unanswered_triplets_are_not_stored():
+    with AnswerStore(":memory:") as store:
+        judge = RecordedJudge(lambda *_: np.ma.array([1, 0, -1], mask=[0, 1, 0]), store)
+        assert judge(*sides(TRIPLETS[:3])).tolist() == [1, None, -1]
+        assert store.judgments().answers.tolist() == [1, -1]
+
+
+def test_judgments_come_back_with_their_features(path):
+    with AnswerStore(path) as store:
+        store.mark_random(Judgments.about(FEATURES, TRIPLETS[:7, [0, 2, 1]], np.zeros(7)))
+        judgments = store.judgments()
+    np.testing.assert_array_equal(judgments.features[judgments.triplets], FEATURES[TRIPLETS[:60]])
+    assert judgments.agreement(judgments.features).all()
+    assert np.flatnonzero(judgments.at_random).tolist() == list(range(7))
+
+
+def test_equal_values_have_equal_keys():
+    assert keys_of(np.float32([[0.5, -0.0]])) == keys_of([[0.5, 0]]) != keys_of([[0, 0.5]])
+
+
+def test_answers_outlast_a_process_that_never_closes_the_file(tmp_path):
+    script = (
+        "import os, sys, numpy as np; from ribs_qdhf.feedback.store import *\n"
+        "items = [{'solution': x, 'features': x} for x in np.eye(3)[:, None]]\n"
+        "RecordedJudge(lambda *_: [1], AnswerStore(sys.argv[1]))(*items); os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "a"], check=True)
+    with AnswerStore(tmp_path / "a") as store:
+        assert store.judgments().answers.tolist() == [1]
+
+
+@pytest.mark.parametrize("kept", [0, 50, 4096, 0.5, 0.999])
+def test_a_truncated_file_is_refused_and_left_alone(path, kept):
+    content = path.read_bytes()
+    path.write_bytes(content := content[: int(kept * len(content)) if kept < 1 else kept])
+    with pytest.raises(StoreError, match=r"truncated|empty"):
+        AnswerStore(path)
+    assert path.read_bytes() == content
+
+
+def test_a_newer_format_and_a_missing_file_are_named(path):
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(StoreError, match="format version 99"):
+        AnswerStore(path)
+    with pytest.raises(FileNotFoundError):
+        AnswerStore(path.with_name("other"), create=False)
+
+
+def test_a_full_disk_stores_nothing_of_the_batch_and_can_be_retried(path):
+    with AnswerStore(path) as store:
+        judge = RecordedJudge(DistanceJudge("features"), store)
+        store._read("PRAGMA max_page_count = 1")
+        with pytest.raises(StoreError, match="full"):
+            judge(*sides(TRIPLETS))
+        assert len(store) == 60
+        store._read("PRAGMA max_page_count = 1000")
+        judge(*sides(TRIPLETS))
+    with AnswerStore(path) as store:
+        assert len(store.history()) == len(store.judgments()) == 100
+
+
+def test_other_features_are_refused(path):
+    items = [{"solution": x, "features": x} for x in np.eye(3)[:, None]]
+    with AnswerStore(path) as store, pytest.raises(ValueError, match="about 4 features, but got 3"):
+        RecordedJudge(DistanceJudge("features"), store)(*items)
+
+
+def test_weights_approach_the_squared_reliability():
+    rng, rates = np.random.default_rng(0), {"perfect": 0, "fair": 0.1, "poor": 0.25, "guessing": 0.5}
+    answers = [
+        Answer((n, -1 - showing, -2 + showing), int(rng.random() < rate) ^ showing, name, showing)
+        for name, rate in rates.items()
+        for n in range(3000)
+        for showing in (0, 1)
+    ]
+    people = Panel(answers).participants
+    for name, rate in rates.items():
+        assert people[name].weight == pytest.approx(max(MIN_WEIGHT, (1 - 2 * rate) ** 2), abs=0.04)
+
+
+def test_the_consistent_outvote_the_careless_and_a_withdrawn_answer_has_no_vote():
+    always_left = [Answer((n, -1 - s, -2 + s), 0, "lazy", s) for n in range(10) for s in (0, 1)]
+    disputed = [Answer((99, 1, 2), 0, "lazy"), Answer((99, 2, 1), 0, "keen")]
+    assert Panel(always_left + disputed).verdict((99, 1, 2)) == (1, pytest.approx(1 - MIN_WEIGHT / 0.8))
+    assert Panel([disputed[1], Answer((99, 2, 1), None, "keen")]).support((99, 2, 1), 0) == 0

@@ -4,4 +4,6 @@ import lazy_loader
 
 # The names are listed in __init__.pyi, and imported on first use: pyribs alone takes a second to load.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in __all__ if name != "TorchTripletMeasure"]  # So that `import *` needs no torch.
+
+_NEED_EXTRAS = {"TorchTripletMeasure", "WebJudge", "Gallery", "BlindStudy", "Grid", "Pair"}
+__all__ = [name for name in __all__ if name not in _NEED_EXTRAS]  # So that `import *` works without them.

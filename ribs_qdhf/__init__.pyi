@@ -1,3 +1,5 @@
+from .alignment import Alignment as Alignment
+from .alignment import estimate_alignment as estimate_alignment
 from .archives.cells import LearnedMeasureArchive as LearnedMeasureArchive
 from .archives.cells import LearnedMeasureCVTArchive as LearnedMeasureCVTArchive
 from .archives.grids import NoveltyGridArchive as NoveltyGridArchive
@@ -8,9 +10,12 @@ from .archives.populations import FitnessPopulation as FitnessPopulation
 from .archives.populations import NoveltyPopulation as NoveltyPopulation
 from .archives.ranking import pareto_ranks as pareto_ranks
 from .archives.spread import SpreadArchive as SpreadArchive
+from .emitters import FrontierEmitter as FrontierEmitter
 from .emitters import MutationEmitter as MutationEmitter
 from .feedback.advice import Advice as Advice
 from .feedback.advice import advise as advise
+from .feedback.crowd import export_triplets as export_triplets
+from .feedback.crowd import import_answers as import_answers
 from .feedback.judges import DistanceJudge as DistanceJudge
 from .feedback.judges import Judge as Judge
 from .feedback.judges import JudgeError as JudgeError
@@ -33,3 +38,8 @@ from .schedulers.qdhf import QDHFScheduler as QDHFScheduler
 from .storage.archives import load_archive as load_archive
 from .storage.archives import save_archive as save_archive
 from .storage.files import StorageError as StorageError
+from .web.blind import BlindStudy as BlindStudy
+from .web.blind import Grid as Grid
+from .web.blind import Pair as Pair
+from .web.gallery import Gallery as Gallery
+from .web.judge import WebJudge as WebJudge

@@ -18,7 +18,7 @@ def join(first: Rows, *others: Rows) -> Rows:
 
 
 def distinct(values: np.ndarray) -> np.ndarray:
-    """Returns the number of the first of each set of equal rows. Hashing is much faster than ``np.unique``."""
+    """The number of the first of each set of equal rows. Hashing is much faster than ``np.unique``."""
     first: dict[bytes, int] = {}
     for number, row in enumerate(values):
         first.setdefault(row.tobytes(), number)

@@ -87,7 +87,7 @@ class _LearnedCells(LearnedArchiveBase):
 
 
 def _extent(measures: np.ndarray, known_width: np.ndarray | float) -> np.ndarray:
-    """The ``(2, measure_dim)`` extremes, less far outliers: one of those would squeeze the rest into a cell."""
+    """The ``(2, measure_dim)`` extremes, less far outliers, which would squeeze the rest into one cell."""
     ordered = np.sort(measures, axis=0).astype(float)
     trim = (len(ordered) + 15) // 20
     low, high = ordered[trim], ordered[-1 - trim]

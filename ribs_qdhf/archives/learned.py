@@ -88,7 +88,7 @@ class LearnedArchiveBase(ArchiveBase):
         measures: ArrayLike | None = None,
         **fields: Any,
     ) -> Rows:
-        """Offers a batch of solutions, and returns each one's ``status`` and ``value`` as pyribs defines them.
+        """Offers a batch, and returns each one's ``status`` and ``value`` as pyribs defines them.
 
         The measures are always computed from the features. Pass those as ``features=``, or in the place of
         ``measures``. An objective of None counts as zero.

@@ -24,7 +24,7 @@ METHODS_HELP = (
     "From judgments: qdhf (the default), qdhf-paper, qdhf-base. "
     "From features alone: aurora-pre-pca, aurora-inc-pca, aurora-pre-ae, aurora-inc-ae. "
     "One hand-made measure: map-elites, menov, mepgd, ns, nslc. "
-    "Several: me-me, menov-menov, ns-ns, ns-nslc. "
+    "Several: me-me, menov-menov, ns-ns, ns-nslc, frontier. "
     "Baselines: fitness, best-of-n, best-of-n-plus. Your own: module:function."
 )
 TASKS_HELP = "arm, maze, gauntlet, lsi, or module:factory for your own."
@@ -74,7 +74,7 @@ def parse_dims(text: str | None) -> tuple[int, ...] | None:
 
 
 def task_options(pairs: list[str] | None, **named: Any) -> dict[str, Any]:
-    """Reads ``NAME=VALUE`` pairs, each value as JSON or else as text, and adds the named options that are set."""
+    """Reads ``NAME=VALUE`` pairs, each value as JSON or else as text, and adds those named that are set."""
     options: dict[str, Any] = {}
     for pair in pairs or []:
         name, equals, text = (part.strip() for part in pair.partition("="))

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ribs_qdhf.experiments import arguments as arg
+from ribs_qdhf.experiments import people
 from ribs_qdhf.experiments.arguments import console, plain_errors
 
 app = typer.Typer(
@@ -75,6 +76,11 @@ def run(
         folder = out or files.new_folder(f"{prompt or task} {method} seed{seed}")
         if prompts is None:
             files.check_unused(folder)
+        elif task != "lsi" or judge == "web" or (workers, cluster, answers, checkpoint_every) != (None,) * 4:
+            raise ValueError(
+                "--prompts is for lsi, without --judge web, --answers or --checkpoint-every. "
+                "To spread prompts over workers, use `qdhf study lsi --prompts FILE`."
+            )
     if prompts is None:
         _carry_out(spec, folder, overrides, context.params)
         return
@@ -145,6 +151,9 @@ def study(
         console.print(f"Wrote {out / 'table.csv'} and the plots beside it.")
 
 
+app.add_typer(people.commands)
+
+
 def _spec(task: str, params: dict[str, Any]) -> Any:
     from ribs_qdhf.experiments.tasks import TaskSpec
 
@@ -170,8 +179,8 @@ def _carry_out(spec: Any, folder: Path, overrides: dict[str, Any], params: dict[
     from ribs_qdhf.experiments.report import print_scores
     from ribs_qdhf.experiments.session import Options, run_in_folder
 
-    def people(*arguments: Any) -> Any:
-        from ribs_qdhf.experiments.people import web_judge
+    def ask_people(*arguments: Any) -> Any:
+        from ribs_qdhf.experiments.showing import web_judge
 
         return web_judge(*arguments, port=params["port"], host=params["host"])
 
@@ -180,7 +189,7 @@ def _carry_out(spec: Any, folder: Path, overrides: dict[str, Any], params: dict[
             console=console,
             checkpoint_seconds=params["checkpoint_every"],
             client=client,
-            people=people,
+            people=ask_people,
             judgments=read_answers(Path(params["answers"])) if params.get("answers") else None,
         )
         finished = run_in_folder(spec, folder, overrides, options=options)

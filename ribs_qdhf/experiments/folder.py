@@ -1,7 +1,5 @@
 """The run folder: its files, and its lock. docs/formats.md describes them."""
 
-import csv
-import io
 import json
 import zlib
 from collections.abc import Iterator
@@ -19,6 +17,7 @@ from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.feedback.store import AnswerStore
+from ribs_qdhf.feedback.tables import csv_text
 from ribs_qdhf.storage.archives import CHECKPOINT
 from ribs_qdhf.storage.files import (
     FORMAT_VERSION,
@@ -145,10 +144,9 @@ def write_checkpoint(folder: Path, run: Run) -> None:
 
 
 def read_checkpoint(folder: Path, run: Run) -> None:
-    """Brings a new run to the state of the folder's checkpoint, if there is one."""
-    if (folder / CHECKPOINT).exists():
-        examples = [getattr(run, name) for name in _RUN_STATE]
-        vars(run).update(load_snapshot(folder / CHECKPOINT, list(_RUN_STATE), _outside(run), examples))
+    """Brings a new run to the state of the folder's checkpoint."""
+    examples = [getattr(run, name) for name in _RUN_STATE]
+    vars(run).update(load_snapshot(folder / CHECKPOINT, list(_RUN_STATE), _outside(run), examples))
 
 
 def _outside(run: Run) -> dict[str, Any]:
@@ -173,15 +171,5 @@ def write_results(folder: Path, run: Run) -> None:
 
 
 def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
-    """Writes a table in which text stays text: a spreadsheet would run a cell that starts like a formula."""
-
-    def inert(cell: Any) -> Any:
-        return (
-            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-        )
-
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    text = io.StringIO()
-    table = [columns, *([row.get(name) for name in columns] for row in rows)]
-    csv.writer(text).writerows([map(inert, row) for row in table])
-    write_text(path, text.getvalue())
+    """Writes a table in which text stays text."""
+    write_text(path, csv_text(rows))

@@ -23,6 +23,7 @@ from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.feedback.store import AnswerStore, RecordedJudge
+from ribs_qdhf.storage.archives import CHECKPOINT
 
 _MIN_CHECKPOINT_SECONDS = 2.0
 _WORK_PER_CHECKPOINT = 40  # So checkpoints take about a fortieth of the time, however large they are.
@@ -78,17 +79,16 @@ def run_in_folder(
         else:
             files.check_unused(folder)  # Another process may have used it before the lock was ours.
             files.write_run(folder, spec, settings)
+        run = store = None
         try:
             store = stack.enter_context(AnswerStore(folder / files.ANSWERS))
             run = _prepare(spec, task, settings, folder, store, options, stack)
+            _advance(run, folder, options)
         except Exception:
-            if not resuming:  # Nothing has run, so the corrected command may use the folder.
+            if not resuming and not _holds_work(run, store):
                 stack.close()
-                _empty(folder)
+                _empty(folder)  # So that the corrected command may use the folder.
             raise
-        if not resuming and options.judgments is not None:
-            files.write_checkpoint(folder, run)
-        _advance(run, folder, options)
         _write_out(run, folder, store, options)
     return run
 
@@ -113,16 +113,22 @@ def _prepare(
         judge = None if simulated is None else RecordedJudge(simulated, store)
     evaluate = options.client and ClusterEvaluator(options.client, spec, folder)
     run = Run(task, settings, judge=judge, evaluate=evaluate, judgments=options.judgments)
-    files.read_checkpoint(folder, run)
+    if (folder / CHECKPOINT).exists():
+        files.read_checkpoint(folder, run)
+    else:
+        files.write_checkpoint(folder, run)  # A method that cannot be saved fails now, not hours in.
     if hasattr(judge, "watch"):
-        judge.watch(run)
+        judge.watch(run.search.scheduler)
     return run
 
 
+def _holds_work(run: Run | None, store: AnswerStore | None) -> bool:
+    answered = store is not None and len(store) > 0
+    return answered or (run is not None and (run.iteration > 0 or hasattr(run.task, "use_folder")))
+
+
 def _empty(folder: Path) -> None:
-    for path in folder.iterdir():
-        if path.name.startswith("."):
-            continue
+    for path in folder.glob("[!.]*"):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 

@@ -40,7 +40,7 @@ class Case:
 def cross(
     specs: Sequence[TaskSpec], methods: Sequence[str], overrides: dict[str, Any], prompts: Path | None = None
 ) -> list[Case]:
-    """A case for each task and method. A method may be ``name/measure``. ``prompts`` gives a task per line."""
+    """A case per task and method. A method may be ``name/measure``. ``prompts`` gives a task per line."""
     groups = [(spec.name, spec) for spec in specs]
     if prompts is not None:
         from ribs_qdhf.experiments.images import read_prompts  # Needs the lsi extra.

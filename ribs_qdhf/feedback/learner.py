@@ -52,7 +52,7 @@ class Learner:
         return len(self.judgments) - self._given
 
     def learn(self, model: Any, pool: Rows, count: int) -> Lesson:
-        """Asks up to ``count`` different triplets of ``pool``, and fits a copy of ``model`` to all answers."""
+        """Asks up to ``count`` different triplets of ``pool``, and fits a copy of ``model``."""
         # Solutions with the same features are one item to a model, so asking about both teaches nothing.
         pool = take(pool, distinct(pool["features"]))
         features = pool["features"]

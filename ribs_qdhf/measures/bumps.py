@@ -69,7 +69,7 @@ class Bumps:
         items = standard[:, self.columns] * self.scale + self.shift
         inside = items.clip(*self.edges)
         bumps = self._bumps(inside)
-        # Past the edges bumps fade, which would fold new ground back onto old. A point reflection goes on outward.
+        # Past the edges bumps fade, which would fold new ground onto old. A point reflection goes outward.
         outside = np.flatnonzero((inside != items).any(axis=1))
         bumps[outside] = 2 * bumps[outside] - self._bumps(2 * inside[outside] - items[outside])
         return np.hstack([_REACH * np.tanh(items / _REACH), bumps * self.heights])

@@ -144,7 +144,7 @@ class TripletProblem:
     def _climb(
         self, projection: np.ndarray, variances: np.ndarray, error_rate: float, plan: list[bool | None]
     ) -> Posterior:
-        """Takes a step per entry of ``plan``, and then tunes a sparse prior, an even one, or (None) nothing."""
+        """Takes a step per entry of ``plan``, then tunes a sparse prior, an even one, or (None) nothing."""
         if self._fixed_error_rate is not None:
             error_rate = max(self._fixed_error_rate, 1e-9)
         for sparse in plan:
@@ -203,7 +203,7 @@ class TripletProblem:
         return Laplace(evidence.reshape(len(rows), state.projection.size)), exact
 
     def _ascend(self, state: _State, laplace: Laplace, steps: int) -> _State:
-        """Conjugate gradient steps, preconditioned by ``laplace``. If that is exact, one is Fisher scoring."""
+        """Conjugate gradient steps, preconditioned by ``laplace``. With an exact one, Fisher scoring."""
         deviations = np.sqrt(state.variances)
         step, last_gradient, last_gain = np.zeros_like(state.projection.T), 0.0, np.inf
         for _ in range(steps):
@@ -232,7 +232,7 @@ class TripletProblem:
     ) -> np.ndarray:
         squares = (projection**2).sum(axis=1)
         typical = np.exp(np.log(variances).mean()) * squares.sum() / (variances @ determined)
-        # How many observations' worth of pull toward the typical variance. Of many inputs, few tend to matter.
+        # The pull toward the typical variance, in observations. Of many inputs, few tend to matter.
         pull = np.clip(20 / len(variances), 0.2, 2) if sparse else 1e9
         tuned = ((squares + pull * typical) / (determined + pull)).clip(variances / 4, variances * 4)
         return np.maximum(tuned, 1e-10 * tuned.max())

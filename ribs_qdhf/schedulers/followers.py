@@ -1,4 +1,4 @@
-"""Other holders of measures, which must follow when the measures change: result archives and some emitters."""
+"""Result archives and some emitters hold measures too, and must follow when those change."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -38,7 +38,7 @@ class ResultKeeper:
     def __init__(self, archive: ArchiveBase, learned: LearnedArchiveBase, field: str | None) -> None:
         if field is None and archive.measure_dim != learned.measure_dim:
             raise ValueError(
-                f"The result archive has {archive.measure_dim} measures, but {learned.measure_dim} are learned. "
+                f"The result archive has {archive.measure_dim} measures, not {learned.measure_dim}. "
                 "To fill it by a field that you tell, name that as result_measures."
             )
         self.archive = archive

@@ -173,7 +173,7 @@ class LearningScheduler:
         """Like :meth:`tell`, for the solutions from :meth:`ask_dqd`.
 
         Args:
-            jacobian: ``(n, 1 + feature_dim, solution_dim)`` the gradients of the objective and of each feature.
+            jacobian: ``(n, 1 + feature_dim, solution_dim)`` gradients of the objective and each feature.
         """
         rows = self._checked("ask_dqd", objective, features, fields)
         shape = (1 + self.learned_archive.feature_dim, *rows["solution"].shape[1:])
@@ -185,7 +185,7 @@ class LearningScheduler:
         self._following_gradients = True
 
     def refit(self, judgments: int = 0) -> Fit:
-        """Fits now, after asking up to ``judgments`` more triplets of the elites, as far as the budget goes."""
+        """Fits now, after asking up to ``judgments`` more triplets of the elites, within the budget."""
         check_count("judgments", judgments, minimum=0)
         if self._following_gradients:
             raise RuntimeError(
@@ -198,7 +198,7 @@ class LearningScheduler:
         return self._adopt(self._learning(no_batch, self.judgments_used + judgments)(), no_batch)
 
     def finish_fits(self) -> None:
-        """With ``wait=False``, waits for the fit in progress and any that fell due meanwhile. Call it at the end."""
+        """With ``wait=False``, waits for the fit in progress and any that are due. Call it at the end."""
         while (
             not self._wait
             and (self._lesson or self._due(self.iteration - 1))

@@ -24,13 +24,13 @@ class QDHFScheduler(LearningScheduler, Scheduler):
         iterations: The length of the run. Fits come at the start and after 10%, 25% and 50% of it.
         seed: Seeds the choice of triplets.
         schedule: Other iterations at which to fit, with equal shares of the budget, or
-            ``{iteration: judgments}``. What a fit cannot use, for lack of different triplets, passes to the next.
+            ``{iteration: judgments}``. What a fit cannot use, for lack of triplets, passes to the next.
         active: Whether to choose triplets for what they will teach, where the model can say. A fifth are
             random in any case.
         judgments: Answers from elsewhere about the same kind of features. They cost no budget.
         result_measures: The name of a told field to use as the result archive's measures.
         wait: Whether ``tell`` waits for a fit's answers. If not, the judge is asked on another thread while
-            the search goes on, and results depend on timing. Call :meth:`finish_fits` after the last ``tell``.
+            the search goes on, and results depend on timing. Call :meth:`finish_fits` at the end.
         add_mode: As for ``Scheduler``.
 
     Attributes:

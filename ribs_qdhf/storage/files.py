@@ -18,7 +18,7 @@ class StorageError(ValueError):
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yields a file that replaces ``path`` once it is wholly on disk. On any failure ``path`` stays as it was."""
+    """Yields a file that replaces ``path`` once it is wholly on disk. A failure leaves ``path`` as it was."""
     path = Path(path)
     partial = path.with_name(f".{path.name}.partial")
     try:
@@ -62,5 +62,5 @@ def check_version(path: str | os.PathLike[str], header: Any) -> None:
         raise StorageError(f"{path} has no format version, so ribs-qdhf did not write it.")
     if version > FORMAT_VERSION:
         raise StorageError(
-            f"{path} has format version {version}, and this ribs-qdhf reads up to {FORMAT_VERSION}. Upgrade it."
+            f"{path} has format version {version}, but this ribs-qdhf reads up to {FORMAT_VERSION}. Upgrade."
         )

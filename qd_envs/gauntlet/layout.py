@@ -93,7 +93,9 @@ class Course:
     def wall_distances(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """``(..., walls)``: how far each point is from each wall."""
         ax, ay, _, _, *edges = wall_table(self.walls).T
-        return np.hypot(*nearest_point(ax - np.float32(x)[..., None], ay - np.float32(y)[..., None], *edges))
+        return np.hypot(
+            *nearest_point(ax - x.astype(np.float32)[..., None], ay - y.astype(np.float32)[..., None], *edges)
+        )
 
 
 @inlined

@@ -37,7 +37,8 @@ def animate_rollout(task: "GauntletTask", solution: ArrayLike) -> np.ndarray:
 def plot_endpoints(ax: Axes, task: "GauntletTask", solutions: ArrayLike) -> None:
     """Where each robot ends, over the maze."""
     result = task.evaluate(solutions)
-    dots = ax.scatter(*result.measures["endpoint"].T, c=task.quality(result), s=10, vmin=0, vmax=100)
+    x, y = result.measures["endpoint"].T
+    dots = ax.scatter(x, y, c=task.quality(result), s=10, vmin=0, vmax=100)
     task.scene.draw(ax)
     ax.figure.colorbar(dots, ax=ax, label=_QUALITY, shrink=0.85)
     ax.set(title=f"End points of {len(result.objective):,} solutions", xticks=[], yticks=[])
@@ -84,7 +85,7 @@ def save_pictures(
         board.add(task.evaluate(solutions), solutions)
     for name, size, plot in [
         ("endpoints", (6.4, 5), lambda ax: plot_endpoints(ax, task, solutions)),
-        ("legs", (5.6, 5.4), lambda ax: plot_best_paths(ax, task, board)),
+        ("legs", (5.6, 5.7), lambda ax: plot_best_paths(ax, task, board)),
         ("directions", (11, 3.4), lambda ax: plot_direction_grid(ax, board.direction_quality)),
     ]:
         figure = Figure(figsize=size, layout="constrained")

@@ -65,9 +65,12 @@ def run_episodes(
         count = min(WIDTH, len(solutions) - first)
         if count <= 0:
             return
-        for lane in range(WIDTH):
+        # Spare lanes wait at the goal.
+        store(state, X, world.goal_x)
+        store(state, Y, world.goal_y)
+        for lane in range(count):
             restart(world, state, lane)
-            put_weights(weights, lane, solutions, first + min(lane, count - 1))
+            put_weights(weights, lane, solutions, first + lane)
         nodes = nodes_in_use(weights, capacity)
         store(log, _TICKS, 0.0)
         touched = seen = 0
@@ -77,7 +80,7 @@ def run_episodes(
                 if not any_lane(running):
                     break
                 if tick % LIST_TICKS == 0:
-                    touched, seen = fetch_walls(world, state)
+                    touched, seen = fetch_walls(world, state, count)
                 store(log, _TICKS, load(log, _TICKS) + where(running, 1.0, 0.0))
                 store(log, _QUADRANT, quadrant(load(state, COS), load(state, SIN)))
                 for lane in range(WIDTH):

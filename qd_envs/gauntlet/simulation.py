@@ -12,7 +12,7 @@ from qd_envs.robot.direction import quadrant
 from qd_envs.robot.elementwise import Value, clip, cos_sin, maximum, minimum, mul_add, where
 from qd_envs.robot.geometry import cross, dot, nearest_point, rotate
 from qd_envs.robot.kinematics import turn
-from qd_envs.robot.lanes import WIDTH, broadcast, load, store
+from qd_envs.robot.lanes import broadcast, load, store
 
 X, Y, COS, SIN, SPEED = range(5)
 # The number of the list of walls that the lane holds, plus one. After it come the ends of those walls.
@@ -42,11 +42,11 @@ def restart(world: World, state: np.ndarray, lane: int) -> None:
 
 
 @inlined
-def fetch_walls(world: World, state: np.ndarray) -> tuple[int, int]:
-    """Gives each lane the walls for its next ``LIST_TICKS``. Returns the most to touch, and to see."""
+def fetch_walls(world: World, state: np.ndarray, count: int) -> tuple[int, int]:
+    """Gives ``count`` lanes the walls for their next ``LIST_TICKS``. Returns the most to touch and to see."""
     of_square, walls, counts = world.lists
     most_touched = most_seen = 0
-    for lane in range(WIDTH):
+    for lane in range(count):
         column, row = np.uint32(state[X, lane] * (1 / SQUARE)), np.uint32(state[Y, lane] * (1 / SQUARE))
         needed, held = np.uint32(of_square[column, row]), np.int32(state[LIST, lane]) - 1
         most_touched, most_seen = max(most_touched, counts[needed, 0]), max(most_seen, counts[needed, 1])

@@ -41,15 +41,15 @@ def _look(world: World, state: np.ndarray, seen: int, scratch: np.ndarray, out: 
 
 @kernel
 def _reset(world: World, states: np.ndarray, rows: np.ndarray, observations: np.ndarray) -> None:
-    """``rows`` covers every lane."""
     scratch = lane_rows(INPUTS)
     for block in range(len(states)):
         state, first = states[block], block * WIDTH
-        if rows[first : first + WIDTH].any():
-            for lane in range(WIDTH):
-                if rows[first + lane]:
-                    restart(world, state, lane)
-            _look(world, state, fetch_walls(world, state)[1], scratch, observations[first : first + WIDTH])
+        lanes = rows[first : first + WIDTH]
+        if lanes.any():
+            for lane in np.flatnonzero(lanes):
+                restart(world, state, lane)
+            seen = fetch_walls(world, state, len(lanes))[1]
+            _look(world, state, seen, scratch, observations[first : first + WIDTH])
 
 
 @kernel
@@ -74,7 +74,7 @@ def _step(
         store(scratch, 2, quadrant(load(state, COS), load(state, SIN)))
         for lane in range(count):
             scratch[0, lane], scratch[1, lane] = actions[first + lane, 0], actions[first + lane, 1]
-        touched, seen = fetch_walls(world, state)
+        touched, seen = fetch_walls(world, state, count)
         act(world, state, touched, load(scratch, 0), load(scratch, 1))
         store(scratch, 0, where(at_goal(world, load(state, X), load(state, Y)), 1.0, 0.0))
         for lane in range(count):
@@ -111,19 +111,16 @@ class GauntletSimulator(Simulator):
         self._quadrants = np.zeros((count, task.world.ticks), np.uint8)
         self._observations = np.zeros((count, INPUTS), np.float32)
         self._start_closeness = task.closeness(np.array([task.course.start]))[0]
-        self._closeness[:] = self._start_closeness
-        _reset(self._world, self.states, np.ones(blocks * WIDTH, bool), self._observations)
+        self._restart(np.ones(count, bool))
 
     def reset(self, rows: np.ndarray, rng: np.random.Generator, options: dict[str, Any]) -> None:
         if options:
             raise ValueError(f"The gauntlet has no reset options, but got {sorted(options)}.")
+        self._restart(rows)
+
+    def _restart(self, rows: np.ndarray) -> None:
         self._ticks[rows], self._closeness[rows] = 0, self._start_closeness
-        _reset(
-            self._world,
-            self.states,
-            np.concatenate([rows, np.zeros(-len(rows) % WIDTH, bool)]),
-            self._observations,
-        )
+        _reset(self._world, self.states, rows, self._observations)
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         robots = self._ticks, self._paths, self._quadrants, self._observations

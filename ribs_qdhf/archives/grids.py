@@ -29,6 +29,8 @@ def _new_elites(cells: np.ndarray, objective: np.ndarray, status: np.ndarray) ->
 class _WatchedGrid(GridArchive):
     """A grid that learns where each solution went, and whether it became the elite."""
 
+    _store: Any  # pyribs' annotations say that `retrieve` returns no mask.
+
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._last_cells = np.empty(0, np.int32)
@@ -123,7 +125,7 @@ class TwoSlotGridArchive(_WatchedGrid):
             raise ValueError(f"replacement must be from 0 to 1, but got {replacement!r}.")
         super().__init__(**options)
         self.replacement = replacement
-        self._seconds = ArrayStore(self._store.field_desc, self.cells)
+        self._seconds: Any = ArrayStore(self._store.field_desc, self.cells)
 
     def _watch(self, rows: dict[str, Any], cells: np.ndarray, won: np.ndarray) -> None:
         losers = (~won & self._store.occupied[cells]).nonzero()[0]
@@ -133,10 +135,7 @@ class TwoSlotGridArchive(_WatchedGrid):
         latest_first = losers[takes][::-1]
         taken, last = np.unique(cells[latest_first], return_index=True)
         seconds = {name: np.asarray(values)[latest_first[last]] for name, values in rows.items()}
-        fields = self._store.field_list
-        self._seconds.add(
-            taken, {name: seconds["objective" if name == "threshold" else name] for name in fields}
-        )
+        self._seconds.add(taken, {**seconds, "threshold": seconds["objective"]})
 
     def second_slots(self) -> Rows:
         """The solutions in the second slots, in the form of ``data()``."""

@@ -82,8 +82,8 @@ class MultiMeasureArchive(ArchiveBase):
     @property
     def stats(self) -> ArchiveStats:
         """The members' statistics. Counts and QD scores are summed, and shares are averaged."""
-        every = [self.archives[name].stats for name in self._layouts]
-        filled: list[Any] = [stats for stats in every if stats.num_elites]
+        every: list[Any] = [self.archives[name].stats for name in self._layouts]
+        filled = [stats for stats in every if stats.num_elites]
         count = sum(stats.num_elites for stats in every)
         return ArchiveStats(
             num_elites=count,
@@ -113,7 +113,11 @@ class MultiMeasureArchive(ArchiveBase):
         for name, member in self.archives.items():
             if name not in measures:
                 raise ValueError(f"The measures of member {name!r} are missing: got only {list(measures)}.")
-            shape, dtype, rows = (member.measure_dim,), self._measures_dtype, len(parts[0]) if parts else None
+            shape, dtype, rows = (
+                (int(member.measure_dim),),
+                self._measures_dtype,
+                len(parts[0]) if parts else None,
+            )
             parts.append(
                 check_array(f"the measures of member {name!r}", measures[name], shape, dtype=dtype, rows=rows)
             )
@@ -172,7 +176,7 @@ class MultiMeasureArchive(ArchiveBase):
         rows = self._merge({name: self.archives[name].data() for name in self._layouts}, np.arange(len(self)))
         count = len(rows.pop("index"))
         store = ArrayStore({name: (values.shape[1:], values.dtype) for name, values in rows.items()}, count)
-        store.add(np.arange(count), rows)
+        store.add(np.arange(count), {**rows})
         return store.data(fields, return_type)
 
     def clear(self) -> None:
@@ -191,7 +195,7 @@ class MultiMeasureArchive(ArchiveBase):
             return self.join_measures(measures)
         try:
             dtype = object if self._measures_dtype.kind == "O" else float
-            return check_array("measures", measures, (self.measure_dim,), dtype=dtype, finite=False)
+            return check_array("measures", measures, (int(self.measure_dim),), dtype=dtype, finite=False)
         except ValueError as error:
             widths = ", ".join(f"{member.measure_dim} for {name!r}" for name, member in self.archives.items())
             raise ValueError(f"{error} The members' columns go side by side: {widths}.") from None

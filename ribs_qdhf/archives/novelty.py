@@ -24,7 +24,7 @@ def checked_ranges(ranges: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Returns the lows and the highs of ``(low, high)`` pairs."""
     low, high = check_array("ranges", ranges, (2,)).T.copy()
     if len(low) == 0 or (low >= high).any():
-        raise ValueError(f"ranges must give each axis a low below its high, but got {ranges}.")
+        raise ValueError(f"ranges must give each axis a low below its high, but got {ranges!r}.")
     return low, high
 
 

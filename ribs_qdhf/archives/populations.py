@@ -19,7 +19,7 @@ class _Population(StoredArchive):
 
     def __init__(self, *, capacity: int, **options: Any) -> None:
         super().__init__(capacity=capacity, **options)
-        self._layout = layout_of(self) | {"measures": ((self.measure_dim,), self.dtypes["measures"])}
+        self._layout = layout_of(self) | {"measures": ((int(self.measure_dim),), self.dtypes["measures"])}
         self._forget()
 
     def _forget(self) -> None:

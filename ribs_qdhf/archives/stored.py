@@ -46,7 +46,7 @@ class StoredArchive(ArchiveBase):
         }
         self.capacity = check_count("capacity", capacity, maximum=MAX_CAPACITY)
         self.qd_score_offset = qd_score_offset
-        self._store = ArrayStore(fields, self.capacity)
+        self._store: Any = ArrayStore(fields, self.capacity)
         self._rng = np.random.default_rng(seed)
 
     @property

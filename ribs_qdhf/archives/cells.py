@@ -1,6 +1,6 @@
 """Learned measures over pyribs' grid and CVT archives."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ _OUTLIER_WIDTHS = 5
 class _LearnedCells(LearnedArchiveBase):
     """Stretches a pyribs archive over the unit box to bounds that follow the data."""
 
+    cells: int
+    index_of: Callable[[ArrayLike], np.ndarray]
     _store: ArrayStore
     _grow_bounds: bool
     _box: np.ndarray | None = None  # (2, measure_dim): lower and upper bounds, once there is data.
@@ -79,7 +81,7 @@ class _LearnedCells(LearnedArchiveBase):
         elites = take(rows, best_first[first])
         super(LearnedArchiveBase, self).add(**elites)
         # add() starts each threshold afresh, which would make CMA-MAE explore everything again.
-        self._store.add(occupied, elites)
+        self._store.add(occupied, {**elites})
         return best_first[first]
 
     def _clear_elites(self) -> None:

@@ -39,6 +39,7 @@ class LearnedArchiveBase(ArchiveBase):
             density and NSLC rankers need. The schedulers set it when an emitter has such a ranker.
     """
 
+    measure_dim: int
     novelty_neighbors = 0
 
     def _start_learning(

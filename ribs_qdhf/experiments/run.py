@@ -166,7 +166,7 @@ class Run:
 
 def flatten(scores: dict[str, Any]) -> dict[str, Any]:
     """Turns ``{"a": {"b": 1}}`` into ``{"a_b": 1}``, and leaves out what is not a number."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in scores.items():
         if isinstance(value, dict):
             flat |= {f"{name}_{inner}": number for inner, number in flatten(value).items()}

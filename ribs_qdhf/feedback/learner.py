@@ -44,7 +44,7 @@ class Learner:
         self.judgments = judgments
         self._given = len(judgments)
         self._active = active
-        self._entropy = np.random.SeedSequence(seed).entropy
+        self._entropy: Any = np.random.SeedSequence(seed).entropy
 
     @property
     def asked(self) -> int:
@@ -58,7 +58,7 @@ class Learner:
         features = pool["features"]
         count = min(count, possible_triplets(len(features)))
         earlier = self.judgments
-        rng = np.random.default_rng([self._entropy, self.asked])  # type: ignore[list-item]
+        rng = np.random.default_rng([self._entropy, self.asked])
         deck = TripletDeck(len(features), rng)
         model = copy.deepcopy(model)
         new = Judgments.none(features)

@@ -102,7 +102,7 @@ class Contest:
     def _fresh(
         self, problem: TripletProblem, bumps: Bumps | None, starts: list[Candidate | None]
     ) -> Candidate:
-        near = [start and start.measures(self.standard) for start in starts]
+        near = [None if start is None else start.measures(self.standard) for start in starts]
         return _likeliest([Candidate(problem.solve(self.measure_dim, measures), bumps) for measures in near])
 
     def _problem(self, bumps: Bumps | None, rows: np.ndarray | slice = slice(None)) -> TripletProblem:

@@ -51,7 +51,7 @@ class ResultKeeper:
 
     def layout(self) -> Layout:
         """The fields that it needs to be told."""
-        measures = {self._field: ((self.archive.measure_dim,), np.dtype(float))} if self._field else {}
+        measures = {self._field: ((int(self.archive.measure_dim),), np.dtype(float))} if self._field else {}
         return measures | self._stored
 
     def add(self, rows: Rows) -> None:

@@ -96,7 +96,7 @@ class LearningScheduler:
         self._told: Layout = dict(self._stored)
         hand_made = {name: member for name, member in self._members.items() if member is not learned[0]}
         for name, member in hand_made.items():
-            self._told.setdefault(name, ((member.measure_dim,), np.dtype(float)))
+            self._told.setdefault(name, ((int(member.measure_dim),), np.dtype(float)))
         self._result = None
         if result_archive is not None:
             self._result = ResultKeeper(result_archive, self.learned_archive, result_measures)
@@ -107,7 +107,10 @@ class LearningScheduler:
         self._finite = (*judge_reads, *hand_made, result_measures or "")
 
         super().__init__(archive, emitters, **options)  # type: ignore[call-arg]
-        self._followers = [EmitterKeeper(emitters, self.learned_archive), *filter(None, [self._result])]
+        self._followers: list[Any] = [
+            EmitterKeeper(emitters, self.learned_archive),
+            *filter(None, [self._result]),
+        ]
         self._asked: tuple[str, np.ndarray] | None = None
         self._following_gradients = False
         self._wait = wait

@@ -5,7 +5,7 @@ from ribs.schedulers import BanditScheduler, BayesianOptimizationScheduler, Sche
 from ribs_qdhf.schedulers.learning import LearningScheduler
 
 
-class QDHFScheduler(LearningScheduler, Scheduler):
+class QDHFScheduler(LearningScheduler, Scheduler):  # type: ignore[misc]
     """A :class:`~ribs.schedulers.Scheduler` that is told features, and learns the measures from a judge.
 
     At each fit it shows the judge triplets of the elites and the batch being told, trains the archive's model
@@ -40,10 +40,10 @@ class QDHFScheduler(LearningScheduler, Scheduler):
     """
 
 
-class QDHFBanditScheduler(LearningScheduler, BanditScheduler):
+class QDHFBanditScheduler(LearningScheduler, BanditScheduler):  # type: ignore[misc]
     """:class:`QDHFScheduler` with bandit selection of emitters. It also takes ``num_active``, ``reselect``
     and ``zeta``, as :class:`~ribs.schedulers.BanditScheduler` does."""
 
 
-class QDHFBayesianScheduler(LearningScheduler, BayesianOptimizationScheduler):
+class QDHFBayesianScheduler(LearningScheduler, BayesianOptimizationScheduler):  # type: ignore[misc]
     """:class:`QDHFScheduler` for Bayesian emitters with an ``upscale_schedule``, which it carries out."""

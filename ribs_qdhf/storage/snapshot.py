@@ -170,7 +170,8 @@ class _Reader:
                 )
                 return module.eval()
             case ["object", name, state]:
-                self._made[number] = made = object.__new__(self._class(name))  # Before its state: cycles.
+                made: Any = object.__new__(self._class(name))
+                self._made[number] = made  # Before its state, which may refer back to it.
                 getattr(made, "__setstate__", vars(made).update)(decode(state))
                 return made
         raise ValueError(f"unknown node {self._nodes[number]}")
@@ -193,5 +194,5 @@ def _filled_store(capacity: int, rows: dict[str, np.ndarray]) -> ArrayStore:
     store = ArrayStore({name: (values.shape[1:], values.dtype) for name, values in rows.items()}, capacity)
     # Parents are drawn by order of arrival, and one add() keeps that order only among ascending cells.
     for run in np.split(np.arange(len(cells)), np.flatnonzero(np.diff(cells) < 0) + 1):
-        store.add(cells[run], take(rows, run))
+        store.add(cells[run], {**take(rows, run)})
     return store

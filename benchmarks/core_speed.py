@@ -1,0 +1,146 @@
+"""The plugin's speed and memory, against stock pyribs in the same run.
+
+Run `python -m benchmarks.core_speed` in the checkout, on an idle machine.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from ribs.archives import GridArchive
+from ribs.emitters import GaussianEmitter
+from ribs.schedulers import Scheduler
+
+import qd_envs
+import ribs_qdhf
+from benchmarks.paper_tables import print_markdown
+
+ARM = qd_envs.make_task("arm")
+STOCK_PROCESS = "from benchmarks.core_speed import stock_run; stock_run()"
+
+
+def emitters(archive, batch_size=100):
+    initial = ARM.initial_solutions(batch_size, 0)
+    return [GaussianEmitter(archive, sigma=0.1, batch_size=batch_size, initial_solutions=initial, seed=0)]
+
+
+def stock_run(iterations=1000, batch_size=100, side=50):
+    archive = GridArchive(solution_dim=10, dims=(side, side), ranges=[(-10, 10)] * 2, seed=0)
+    scheduler = Scheduler(archive, emitters(archive, batch_size))
+    for _ in range(iterations):
+        result = ARM.evaluate(scheduler.ask())
+        scheduler.tell(result.objective, result.measures["endpoint"])
+
+
+def qdhf_run(kind, iterations=1000, batch_size=100, side=50):
+    options = {"solution_dim": 10, "feature_dim": 20, "extra_fields": {"endpoint": ((2,), float)}, "seed": 0}
+    if kind == "spread":
+        archive = ribs_qdhf.SpreadArchive(capacity=side**2, **options)
+    else:
+        archive = ribs_qdhf.LearnedMeasureArchive(dims=(side, side), **options)
+    judge = ribs_qdhf.DistanceJudge("endpoint")
+    scheduler = ribs_qdhf.QDHFScheduler(
+        archive, emitters(archive, batch_size), judge=judge, budget=1000, iterations=iterations, seed=0
+    )
+    for _ in range(iterations):
+        result = ARM.evaluate(scheduler.ask())
+        scheduler.tell(result.objective, result.features, endpoint=result.measures["endpoint"])
+
+
+def seconds(function, *arguments, repeats=5, **options):
+    """The quickest of several calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function(*arguments, **options)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def process(*arguments):
+    """The seconds and peak megabytes of a Python process."""
+    start = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments} failed.")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def command(*arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        return process("-m", "ribs_qdhf.experiments", *arguments, "--out", Path(folder, "run"))
+
+
+def whole_runs():
+    sizes = {
+        "The paper's": {},
+        "10× the iterations": {"iterations": 10_000},
+        "10× the batch": {"batch_size": 1000},
+        "10× the cells": {"side": 158},
+    }
+    rows = []
+    for name, size in sizes.items():
+        size = {**size, "repeats": 2 if size else 7}
+        stock = seconds(stock_run, **size)
+        ours = [seconds(qdhf_run, kind, **size) for kind in ("spread", "grid")]
+        rows.append([name, f"{stock:.2f} s", *(f"{took:.2f} s ({took / stock:.1f}×)" for took in ours)])
+    print_markdown(["Size", "Stock MAP-Elites", "`SpreadArchive`", "`LearnedMeasureArchive`"], rows)
+
+
+def processes():
+    jobs = {
+        "`import ribs`": lambda: process("-c", "import ribs"),
+        "`import qd_envs, ribs_qdhf`": lambda: process("-c", "import qd_envs, ribs_qdhf"),
+        "`qdhf --help`": lambda: process("-m", "ribs_qdhf.experiments", "--help"),
+        "Stock MAP-Elites on the arm, no output": lambda: process("-c", STOCK_PROCESS),
+        "`qdhf run arm`": lambda: command("run", "arm"),
+        "`qdhf run arm --iterations 10000`": lambda: command("run", "arm", "--iterations", 10_000),
+        "`qdhf run maze`": lambda: command("run", "maze"),
+    }
+    results = {name: min(job(), job()) for name, job in jobs.items()}
+    print_markdown(
+        ["New process", "Time", "Peak memory"],
+        [[name, f"{took:.2f} s", f"{memory:.0f} MB"] for name, (took, memory) in results.items()],
+    )
+
+
+def fits():
+    stock = seconds(stock_run)
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(10_000, 40)) @ rng.normal(size=(40, 512)) + 3 * rng.normal(size=(10_000, 512))
+    truth = {"truth": features @ rng.normal(size=(512, 2))}
+    judge = ribs_qdhf.NoisyJudge(ribs_qdhf.DistanceJudge("truth"), 0.1, seed=0)
+
+    def through_the_scheduler(count):
+        archive = ribs_qdhf.SpreadArchive(
+            solution_dim=1, feature_dim=512, extra_fields={"truth": ((2,), float)}
+        )
+        emitter = GaussianEmitter(archive, sigma=1, initial_solutions=features[:2500, :1])
+        scheduler = ribs_qdhf.QDHFScheduler(
+            archive, [emitter], judge=judge, budget=count, schedule=[0], seed=0
+        )
+        scheduler.ask()
+        scheduler.tell(None, features[:2500], truth=truth["truth"][:2500])
+
+    rows = []
+    for count in (2500, 10_000, 40_000):
+        triplets = rng.integers(len(features), size=(count, 3))
+        items = [{"solution": column, "truth": truth["truth"][column]} for column in triplets.T]
+        judgments = ribs_qdhf.Judgments.about(features, triplets, judge(*items)).decided()
+        times = [
+            seconds(ribs_qdhf.TripletMeasure().fit, features, judgments.ordered(), repeats=2),
+            seconds(through_the_scheduler, count, repeats=2),
+        ]
+        rows.append([f"{count:,}", *(f"{took:.2f} s ({took / stock:.1f} stock runs)" for took in times)])
+    print_markdown(["Judgments", "`TripletMeasure.fit`", "A scheduler's fit that also asks them all"], rows)
+
+
+if __name__ == "__main__":
+    processes()  # First, since a child's peak memory starts from this process's.
+    whole_runs()
+    fits()

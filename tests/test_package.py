@@ -1,0 +1,55 @@
+import subprocess
+import sys
+
+import pytest
+
+import ribs_qdhf
+
+EXTRAS = ["torch", "jax", "kheperax", "diffusers", "open_clip", "fastapi", "uvicorn", "dask", "distributed"]
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+
+
+def test_importing_loads_no_extra():
+    code = (
+        "import sys, qd_envs, ribs_qdhf.experiments.cli, ribs_qdhf.experiments.study; from ribs_qdhf import *"
+    )
+    result = python(f"{code}; print([name for name in {EXTRAS} if name in sys.modules])")
+    assert result.stdout == "[]\n", result.stderr
+
+
+def test_a_missing_extra_names_the_install_command():
+    uses = {
+        "torch": "ribs_qdhf.TorchTripletMeasure",
+        "web": "ribs_qdhf.WebJudge",
+        "lsi": "qd_envs.make_task('lsi')",
+        "jax": "import qd_envs.maze.jax",
+        "dask": "connect().__enter__()",
+    }
+    result = python(f"""
+import sys, qd_envs, ribs_qdhf
+from ribs_qdhf.experiments.cluster import connect
+
+class Missing:
+    def find_spec(self, name, *_):
+        if name in {EXTRAS}:
+            raise ModuleNotFoundError(f"No module named {{name!r}}", name=name)
+
+sys.meta_path.insert(0, Missing())
+for use in {list(uses.values())}:
+    try:
+        exec(use)
+    except ImportError as error:
+        print(error)
+""")
+    messages = result.stdout.splitlines()
+    assert len(messages) == len(uses), result.stderr
+    for extra, message in zip(uses, messages, strict=True):
+        assert f'pip install ".[{extra}]"' in message
+
+
+@pytest.mark.parametrize("name", [name for name in dir(ribs_qdhf) if name[0].isupper() or "_" in name[1:-1]])
+def test_every_public_name_is_in_the_manual(name, pytestconfig):
+    assert f"`{name}" in (pytestconfig.rootpath / "docs" / "api.md").read_text(encoding="utf-8")

@@ -118,6 +118,7 @@ class MazeTask:
         self.sizes = layer_sizes(len(self.world.lasers) + 2, hidden_sizes, 2)
         self.solution_dim = weight_count(self.sizes)
         self.feature_dim = 2 * self.world.steps
+        self.feature_dtype = np.float32
         left, bottom, right, top = self.layout.bounds
         self.measure_ranges = {
             "endpoint": [(left, right), (bottom, top)],

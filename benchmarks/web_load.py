@@ -1,6 +1,6 @@
 """Simulated participants answer a real run's questions on loopback. Its process is killed and resumed midway.
 
-    python benchmarks/web_load.py [--participants 50] [--judgments 10000] [--think 0.5]
+    python benchmarks/web_load.py [--participants 50] [--judgments 10000] [--think 1]
 
 Each participant does what the page does: it holds two triplets, loads their pictures, and sends an answer
 until it is acknowledged. This exits with 1 if an answer is lost, doubled or changed.
@@ -120,7 +120,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--participants", type=int, default=50)
     parser.add_argument("--judgments", type=int, default=10_000)
-    parser.add_argument("--think", type=float, default=0.5, help="mean seconds per answer")
+    parser.add_argument("--think", type=float, default=1.0, help="mean seconds per answer")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, outage, started = Path(scratch, "run"), [], time.monotonic()

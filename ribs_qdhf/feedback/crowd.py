@@ -191,6 +191,8 @@ def _rows(file: Path) -> Iterator[tuple[int, tuple[str, str, str]]]:
     if file.stat().st_size > MAX_CSV_BYTES:
         raise ValueError(f"{file} is larger than the limit of {MAX_CSV_BYTES // 2**20} MiB.")
     text = file.read_text("utf-8-sig", errors="replace") + "\n\n"
+    if "\0" in text[:10]:
+        raise ValueError(f'{file} is a workbook or UTF-16. Save it as "CSV UTF-8".')
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
         try:

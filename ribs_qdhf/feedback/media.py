@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageSequence
@@ -11,8 +11,11 @@ from PIL import Image, ImageSequence
 Show = Callable[[Any], Any]
 """``show(solution)`` returns text, a picture (an array, a Pillow image or a matplotlib figure), or frames."""
 
+View = Literal["full", "quick", "thumbnail"]
+
+THUMBNAIL_PIXELS = 240
+_MIN_LOSSY_PIXELS = 200  # Smaller pictures are enlarged on the page, which would show the loss.
 _FRAME_MILLISECONDS, _LAST_FRAME_MILLISECONDS = 50, 1000
-_SUFFIXES = {"text/plain": ".txt", "image/png": ".png", "image/webp": ".webp"}
 
 
 class Media(NamedTuple):
@@ -24,7 +27,7 @@ class Media(NamedTuple):
     @property
     def suffix(self) -> str:
         """For a file name."""
-        return _SUFFIXES[self.type]
+        return ".txt" if self.type == "text/plain" else self.type.replace("image/", ".")
 
 
 def solution_id(solution: Any) -> str:
@@ -34,29 +37,35 @@ def solution_id(solution: Any) -> str:
     return blake2b(content, digest_size=8).hexdigest()
 
 
-def encode(shown: Any, *, thumbnail: int | None = None) -> Media:
-    """Encodes what a :data:`Show` returned. A ``thumbnail`` is still, and at most that many pixels wide."""
+def encode(shown: Any, view: View = "full") -> Media:
+    """Encodes what a :data:`Show` returned.
+
+    Args:
+        view: ``"full"`` keeps a picture's pixels. ``"quick"`` looks the same, and takes a fifth of the time.
+            A ``"thumbnail"`` is small, and of an animation shows the last frame.
+    """
     if isinstance(shown, str):
         return Media(shown.encode(errors="replace"), "text/plain")
     frames = _frames(shown)
-    file = io.BytesIO()
-    if thumbnail:
-        last = _picture(frames[-1]).copy()
-        last.thumbnail((thumbnail, thumbnail))
-        last.save(file, "webp", quality=88, method=1)
-        return Media(file.getvalue(), "image/webp")
-    first, *rest = map(_picture, frames)
-    if not rest:
-        first.save(file, "png", compress_level=1)
-        return Media(file.getvalue(), "image/png")
-    durations = [_FRAME_MILLISECONDS] * len(rest) + [_LAST_FRAME_MILLISECONDS]
-    first.save(file, "webp", save_all=True, append_images=rest, duration=durations, quality=85, method=0)
-    return Media(file.getvalue(), "image/webp")
+    first, *rest = map(_picture, frames[-1:] if view == "thumbnail" else frames)
+    if view == "thumbnail":
+        first.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
+    if rest:
+        times = [_FRAME_MILLISECONDS] * len(rest) + [_LAST_FRAME_MILLISECONDS]
+        return _saved(first, "webp", save_all=True, append_images=rest, duration=times, quality=85, method=0)
+    if view == "full" or first.mode == "RGBA" or max(first.size) < _MIN_LOSSY_PIXELS:
+        return _saved(first, "png", compress_level=1)
+    return _saved(first, "jpeg", quality=95, subsampling=0)
+
+
+def _saved(picture: Image.Image, kind: str, **options: Any) -> Media:
+    picture.save(file := io.BytesIO(), kind, **options)
+    return Media(file.getvalue(), f"image/{kind}")
 
 
 def _frames(shown: Any) -> Any:
     if isinstance(shown, Image.Image):
-        return [frame.convert("RGBA") for frame in ImageSequence.Iterator(shown)]
+        return ImageSequence.all_frames(shown)
     if hasattr(shown, "savefig"):
         shown.savefig(file := io.BytesIO(), format="png")
         return [Image.open(file)]
@@ -77,7 +86,7 @@ def _frames(shown: Any) -> Any:
 
 def _picture(frame: Any) -> Image.Image:
     if isinstance(frame, Image.Image):
-        return frame if frame.mode in ("RGB", "RGBA") else frame.convert("RGBA")
+        return frame.convert("RGBA" if frame.has_transparency_data else "RGB")
     top = 255 if frame.dtype.kind in "iu" else 1
     if frame.dtype != np.uint8:
         # A little overshoot is rounding. More means another scale, and clipping would show a blank.

@@ -15,6 +15,6 @@ def csv_text(rows: list[dict[str, Any]]) -> str:
 
     columns = list(dict.fromkeys(name for row in rows for name in row))
     text = io.StringIO()
-    table = [columns, *([row.get(name) for name in columns] for row in rows)]
+    table: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
     csv.writer(text).writerows([map(inert, row) for row in table])
     return text.getvalue()

@@ -68,7 +68,8 @@ class Desk:
         self._changed = threading.Condition()
         self._random = random.Random()
         self._round: set[Triplet] = set()
-        self._pending: OrderedDict[Triplet, None] = OrderedDict()
+        # Whether each unanswered question has been dealt. The longest without a deal comes first.
+        self._pending: OrderedDict[Triplet, bool] = OrderedDict()
         self._earlier = 0
         self._seats: defaultdict[str, _Seat] = defaultdict(_Seat)
         for answer in store.history().values():
@@ -100,7 +101,7 @@ class Desk:
         """Waits until every triplet has an answer or the desk is closed. The unanswered are masked."""
         with self._changed:
             self._round = set(map(question_of, triplets))
-            self._pending = OrderedDict.fromkeys(question_of(t) for t in triplets if t not in self._store)
+            self._pending = OrderedDict((question_of(t), False) for t in triplets if t not in self._store)
             try:
                 while self._pending and not self.closed:
                     self._changed.wait(0.5)  # On Windows, Ctrl-C cannot break a wait without end.
@@ -126,7 +127,7 @@ class Desk:
             seat.hand[1:] = [card for card in seat.hand[1:] if self._still_useful(seat, card)]
             while len(seat.hand) < HAND_SIZE and (card := self._deal(seat)):
                 seat.hand.append(card)
-            return list(seat.hand)
+            return seat.hand[:HAND_SIZE]
 
     def answer(self, name: str, card: Card, choice: int) -> None:
         """Commits an answer, unless this participant's answer to the card already stands."""
@@ -155,32 +156,36 @@ class Desk:
                     [n for n, a in given if (a.participant, a.showing) == (name, card.showing)]
                 )
                 if question not in self._store:
-                    self._pending[question] = None
+                    self._pending[question] = True
             else:
                 # The search has seen this answer, and a resumed one must too. It will lose its weight.
                 self._store.add([Answer(card.triplet, None, name, card.showing)])
             seat.note(card, standing=False)
             if all(key in self.items for key in card.triplet):
-                seat.hand = [card, *seat.hand][:HAND_SIZE]
+                seat.hand.insert(0, card)
 
     def _still_useful(self, seat: _Seat, card: Card) -> bool:
         if card.showing:
-            return not self._pending or seat.repeats < len(seat.answered) // _REPEAT_EVERY
+            return self._all_dealt() or seat.repeats < len(seat.answered) // _REPEAT_EVERY
         return question_of(card.triplet) in self._pending
+
+    def _all_dealt(self) -> bool:
+        return next(iter(self._pending.values()), True)
 
     def _deal(self, seat: _Seat) -> Card | None:
         held = {card.key for card in seat.hand}
         repeats_held = sum(card.showing for card in seat.hand)
         repeats = seat.repeats + repeats_held
-        question = next((question for question in self._pending if (question, 0) not in held), None)
-        if question is None:
+        # A question in someone else's hand goes only to those who have nothing to do.
+        if not self._pending or (seat.hand and self._all_dealt()):
             more_rounds = self.budget is None or self._earlier + len(self._round) < self.budget
             in_a_row = seat.repeats_in_a_row + repeats_held
             may_repeat = in_a_row < _SPARES_IN_A_ROW and repeats <= len(seat.answered) // _SPARE_EVERY
             return self._repeat(seat, held) if more_rounds and may_repeat else None
         if repeats < len(seat.answered) // _REPEAT_EVERY and (card := self._repeat(seat, held)):
             return card
-        self._pending.move_to_end(question)
+        question, _ = self._pending.popitem(last=False)
+        self._pending[question] = True
         reference, *candidates = question
         first, second = self._random.sample(candidates, 2)
         return Card((reference, first, second))

@@ -107,7 +107,7 @@ class Exhibition:
         with self._advising:
             if (judgments := self.judgments) is not self._advised and judgments is not None:
                 advice = advise(judgments, self.measure_dim)
-                self._advice, self._advised = advice and asdict(advice), judgments
+                self._advice, self._advised = asdict(advice) if advice else None, judgments
 
     def routes(self) -> APIRouter:
         """The routes that the gallery's page needs."""

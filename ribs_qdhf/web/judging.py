@@ -97,6 +97,6 @@ def judging_routes(
 
     @router.get("/item/{key}")
     async def item(key: int) -> Response:
-        return await drawing(renderer, desk.items.get(key), "full")
+        return await drawing(renderer, desk.items.get(key), "quick")
 
     return router

@@ -11,9 +11,8 @@ import numpy as np
 from ribs_qdhf.feedback.media import Media, Show, encode, solution_id
 from ribs_qdhf.rows import Rows
 
-View = Literal["thumbnail", "full", "animation"]
+View = Literal["full", "quick", "thumbnail", "animation"]
 
-_THUMBNAIL_PIXELS = 240
 _REMEMBERED_BYTES = 256 * 2**20
 _CORE_FIELDS = ("solution", "objective", "measures", "features", "threshold", "index")
 _MAX_SPOKEN_NUMBERS = 8
@@ -55,13 +54,13 @@ class Renderer:
         if not callable(show):
             raise TypeError(f"show must be a function of one solution, but got {show!r}.")
         self.animated = animate is not None
-        self._views = {"thumbnail": show, "full": show, "animation": animate or show}
+        self._show, self._animate = show, animate or show
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="qdhf-render")
         self._lock = threading.Lock()
         self._results: OrderedDict[tuple[str, View], Future[Media]] = OrderedDict()
         self._bytes = 0
 
-    def media(self, item: Item, view: View = "full") -> Future[Media]:
+    def media(self, item: Item, view: View = "quick") -> Future[Media]:
         """Starts to draw, unless that is done or under way."""
         key = item.id, view
         with self._lock:
@@ -76,9 +75,10 @@ class Renderer:
 
     def _draw(self, item: Item, view: View) -> Media:
         try:
-            media = encode(
-                self._views[view](item.solution), thumbnail=_THUMBNAIL_PIXELS * (view == "thumbnail")
-            )
+            if view == "animation":
+                media = encode(self._animate(item.solution))
+            else:
+                media = encode(self._show(item.solution), view)
         except Exception as error:
             logging.getLogger(__name__).error("Could not draw a solution: %r", error)
             with self._lock:  # The next request tries again.

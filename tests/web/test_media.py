@@ -27,11 +27,11 @@ def test_grey_pictures_figures_and_text():
 
 
 def test_frames_become_an_animation_whose_thumbnail_is_the_last():
-    frames = np.stack([np.full((40, 80, 3), grey, np.uint8) for grey in (0, 120, 240)])
+    frames = np.stack([np.full((240, 480, 3), grey, np.uint8) for grey in (0, 120, 240)])
     for shown in (frames, list(map(Image.fromarray, frames)), decoded(encode(frames))):
         assert decoded(encode(shown)).n_frames == 3
-    thumbnail = decoded(encode(frames, thumbnail=20))
-    assert thumbnail.size == (20, 10)
+    thumbnail = decoded(encode(frames, "thumbnail"))
+    assert thumbnail.size == (240, 120)
     assert np.mean(thumbnail) == pytest.approx(240, abs=2)
 
 

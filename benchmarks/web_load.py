@@ -72,15 +72,25 @@ class Participant(threading.Thread):
             self.load(hand[0])
         return hand
 
+    def look_at(self, card, hand, until):
+        """Thinks, and meanwhile polls for a triplet to hold in reserve, as the page does. Returns it."""
+        wait = 0.025
+        while not (reserve := next((other for other in hand if other["id"] != card["id"]), None)):
+            if time.monotonic() + (wait := 1.3 * wait) > until:
+                break
+            time.sleep(wait)
+            hand = self.sync()
+        if reserve:
+            self.load(reserve)
+        time.sleep(max(0, until - time.monotonic()))
+        return reserve
+
     def run(self):
         time.sleep(self.random.uniform(0, 4 * self.think))
         hand = self.next_hand(self.sync())
         card, shown = hand[0] if hand else None, time.monotonic()
         while card and self.state["wanted"]:
-            reserve = next((other for other in hand if other["id"] != card["id"]), None)
-            if reserve:
-                self.load(reserve)
-            time.sleep(max(0, shown + self.think * self.random.uniform(0.5, 1.5) - time.monotonic()))
+            reserve = self.look_at(card, hand, shown + self.think * self.random.uniform(0.5, 1.5))
             reference, a, b = (
                 json.loads(f"[{item['caption'].split(maxsplit=1)[1]}]") for item in card["items"]
             )

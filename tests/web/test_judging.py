@@ -79,7 +79,8 @@ def test_undo_after_a_round_takes_the_weight_away_and_a_replay_still_agrees(stud
     assert asked.result(5).tolist() == [1, 1]
     assert study.judge.weigh(as_judgments(study, [1])).tolist() == [1]
     assert study.judge.weigh(as_judgments(study, [1, 1])).tolist() == [0, 1]
-    assert study.judge.store.judgments().answers.tolist() == [0, 1]
+    stored = study.judge.store.judgments()
+    assert stored.agreement(stored.features).tolist() == [True, True]
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,9 +1,7 @@
 """The pages, in headless Chromium."""
 
-import asyncio
 import json
 import math
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -87,6 +85,19 @@ def test_the_next_triplet_is_loaded_and_an_unsent_answer_outlasts_tab_and_server
     assert asked.result(5).tolist() == [0, 1, 0]
 
 
+def test_it_works_where_the_browser_denies_storage_as_in_a_notebooks_frame(study, new_page):
+    asked = study.ask(2)
+    page = new_page("about:blank")
+    page.add_init_script(
+        """for (const kind of ["localStorage", "sessionStorage"])
+            Object.defineProperty(window, kind, { get() { throw new Error("denied"); } });"""
+    )
+    page.goto(study.judge.participant_url + "?name=Ada")
+    for _ in range(2):
+        page.keyboard.press(right_key(page))
+    assert asked.result(10).tolist() == [0, 1]
+
+
 def test_a_phone_fits_everything_and_text_stays_text(new_study, new_page):
     study = new_study(show=lambda solution: f"{HOSTILE} {solution[0]}", title=HOSTILE, question=HOSTILE)
     asked = study.ask(5)
@@ -107,19 +118,6 @@ def test_a_phone_fits_everything_and_text_stays_text(new_study, new_page):
     page.get_by_role("link", name="See the gallery").tap()
     expect(page.get_by_role("cell", name=HOSTILE)).to_be_visible()
     expect(page.get_by_role("heading", name=HOSTILE)).to_be_visible()
-
-
-def test_it_works_inside_a_running_event_loop_as_in_a_notebook(new_study):
-    async def cell():
-        study = new_study()
-        asked = study.ask(1)
-        study.answer("Ada", 1)
-        return study.judge._repr_html_(), asked.result(5).tolist()
-
-    with ThreadPoolExecutor() as pool:  # Playwright has this thread's loop.
-        shown, answers = pool.submit(asyncio.run, cell()).result()
-    assert answers == [0]
-    assert "<iframe" in shown
 
 
 def test_the_gallery_lays_elites_out_by_their_axes_and_downloads_one(new_page):

@@ -17,6 +17,15 @@ export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
 }
 
+/** Skips a reply that is the same as the last: a table that is built again loses the reader's place in it. */
+export function onChange(show) {
+  let before;
+  return (reply) => {
+    if (JSON.stringify(reply) !== before) show(reply);
+    before = JSON.stringify(reply);
+  };
+}
+
 export function fillTable(table, rows) {
   table.hidden = !rows.length;
   const cells = (row) => row.map((cell) => element("td", {}, cell));

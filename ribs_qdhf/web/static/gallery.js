@@ -1,6 +1,6 @@
 // The gallery view: follows the run, and says what its answers show.
 
-import { $, api, counted, estimate, fillTable, percent, setText, showInvitation, showTrouble, sleep, whole } from "./common.js";
+import { $, api, counted, estimate, fillTable, onChange, percent, setText, showInvitation, showTrouble, sleep, whole } from "./common.js";
 import { showArchive } from "./elites.js";
 
 const POLL_MS = 1000;
@@ -58,13 +58,14 @@ function showGone(status) {
   showTrouble(status?.finished ? `The run is over, and its server has stopped.${reopen}` : "The server can't be reached. Trying again…");
 }
 
-for (let status, version, before; ; await sleep(POLL_MS)) {
+const showStatus = onChange((status) => [showState, showAccuracy, showPeople].forEach((show) => show(status)));
+
+for (let status, version; ; await sleep(POLL_MS)) {
   let reached = true;
   try {
     status = await api("api/status");
     showTrouble("");
-    // A table that is built again loses the reader's place in it.
-    if (before !== (before = JSON.stringify(status))) [showState, showAccuracy, showPeople].forEach((show) => show(status));
+    showStatus(status);
     if (status.version !== version) showArchive(await api("api/elites"));
     version = status.version;
   } catch {

@@ -3,6 +3,7 @@
 import { $, api, counted, draw, load, setText, showProgress, showTrouble, sleep, whole } from "./common.js";
 import { participantName } from "./name.js";
 import * as outbox from "./outbox.js";
+import { inTab } from "./storage.js";
 
 const FIRST = 0, SECOND = 1, CANT_TELL = -1;
 const POLL_MS = 1000, FIRST_RETRY_MS = 25, DOUBLE_CLICK_MS = 300, UNDO_DEPTH = 20, MOVES_AT_ONCE = 100;
@@ -16,7 +17,7 @@ const name = await participantName({
 });
 const HISTORY = `history ${location.pathname} ${name}`;
 
-const history = JSON.parse(sessionStorage.getItem(HISTORY)) ?? [];
+const history = JSON.parse(inTab[HISTORY] ?? "[]");
 let state = null; // The server's last reply.
 let current = null; // The card on the screen, or loading for it.
 let shown = null; // The same, once its pictures are there.
@@ -99,7 +100,7 @@ function update() {
 
 function send(card, choice) {
   outbox.put({ name, id: card.id, ticket: card.ticket, choice });
-  sessionStorage.setItem(HISTORY, JSON.stringify(history.slice(-UNDO_DEPTH)));
+  inTab[HISTORY] = JSON.stringify(history.slice(-UNDO_DEPTH));
   wake();
 }
 
@@ -171,7 +172,8 @@ async function keepInSync() {
     } catch (error) {
       failed = true;
       const reason = error.status ? error.message : "The server can't be reached.";
-      showTrouble(`${reason} Your answers are safe, and this page carries on when it is back.`);
+      const atStake = !state || state.wanted || moves.length;
+      showTrouble(atStake ? `${reason} Your answers are safe, and this page carries on when it is back.` : "");
     }
     update();
     if (state?.finished && !failed) break;

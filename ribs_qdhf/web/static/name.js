@@ -1,6 +1,7 @@
 // Who is answering.
 
 import { $, element } from "./common.js";
+import { inBrowser, inTab } from "./storage.js";
 
 const KEY = `name ${location.pathname}`;
 const MAX_LENGTH = 60;
@@ -26,14 +27,13 @@ function ask(introduction, current) {
 
 function remember(name) {
   // The tab's own copy comes first, so that two people can share a browser.
-  sessionStorage.setItem(KEY, name);
-  localStorage.setItem(KEY, name);
+  inTab[KEY] = inBrowser[KEY] = name;
 }
 
 /** The name from before, or from `?name=` in the link, or else asked for. */
 export async function participantName(introduction) {
   const linked = tidy(new URLSearchParams(location.search).get("name") ?? "");
-  const name = linked || sessionStorage.getItem(KEY) || localStorage.getItem(KEY) || (await ask(introduction, ""));
+  const name = linked || inTab[KEY] || inBrowser[KEY] || (await ask(introduction, ""));
   remember(name);
   Object.assign($("#who"), { textContent: name, hidden: false, ariaLabel: `${name}: change name` });
   $("#who").onclick = async () => {

@@ -1,6 +1,6 @@
 // The owner's view of the blind study.
 
-import { $, api, counted, element, estimate, fillTable, percent, setText, showInvitation, showTrouble, sleep } from "./common.js";
+import { $, api, counted, element, estimate, fillTable, onChange, percent, setText, showInvitation, showTrouble, sleep } from "./common.js";
 
 function card({ question, a, b, neither, share, interval }, names) {
   const result = interval
@@ -21,11 +21,10 @@ function show({ names, participants, participant_url, overall, pairs }) {
   showInvitation(participant_url);
 }
 
-for (let before; ; await sleep(1000)) {
+for (const showResults = onChange(show); ; await sleep(1000)) {
   try {
-    const results = await api("api/results");
+    showResults(await api("api/results"));
     showTrouble("");
-    if (before !== (before = JSON.stringify(results))) show(results);
   } catch {
     showTrouble("The server can't be reached. Trying again…");
   }

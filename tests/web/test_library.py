@@ -1,0 +1,88 @@
+"""The web judge under a scheduler."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from ribs.emitters import GaussianEmitter
+
+from ribs_qdhf import QDHFScheduler, SpreadArchive
+from ribs_qdhf.web.exhibition import Snapshot
+
+
+def scheduler_for(judge, **options):
+    archive = SpreadArchive(solution_dim=2, feature_dim=2, capacity=50, seed=0)
+    emitter = GaussianEmitter(archive, sigma=1, x0=[0, 0], batch_size=30, seed=0)
+    return QDHFScheduler(archive, [emitter], judge=judge, budget=60, schedule=[0], seed=0, **options)
+
+
+def search(judge, scheduler, iterations):
+    judge.watch(scheduler)
+    for _ in range(iterations):
+        solutions = scheduler.ask()
+        scheduler.tell(-np.abs(solutions[:, 1]), solutions)
+        judge.refresh()
+
+
+def owner_gets(study, path):
+    return study.client.get(study.judge.url + path).raise_for_status().json()
+
+
+def answer_until(study, answered):
+    deadline = time.monotonic() + 60
+    while study.sync("Ada")["answered"] < answered:
+        assert time.monotonic() < deadline
+        if not study.answer("Ada", 1):
+            time.sleep(0.01)
+
+
+def test_a_fit_waits_and_the_gallery_follows_even_under_a_notebooks_event_loop(study):
+    scheduler = scheduler_for(study.judge)
+
+    async def cell():
+        search(study.judge, scheduler, 5)
+        study.judge.finish()
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(asyncio.run, cell())
+        try:
+            answer_until(study, 30)
+            status, starting = owner_gets(study, "api/status"), owner_gets(study, "api/elites")
+            answer_until(study, 60)
+        finally:
+            study.judge.enough()
+        running.result()
+    assert (status["iteration"], status["answered"], status["budget"], status["finished"]) == (
+        0,
+        30,
+        60,
+        False,
+    )
+    assert [axis["name"] for axis in starting["axes"]] == ["Learned axis 1", "Learned axis 2"]
+    final = owner_gets(study, "api/elites")
+    assert final["objective"] == scheduler.archive.data("objective").tolist()
+    assert final["axes"][0]["values"] == scheduler.archive.data("measures")[:, 0].tolist()
+    # The participant went by the first number alone.
+    assert abs(np.corrcoef(final["axes"][0]["values"], scheduler.archive.data("solution")[:, 0])[0, 1]) > 0.95
+    study.judge._exhibition.update_advice()
+    assert owner_gets(study, "api/status")["advice"]["accuracy"] == pytest.approx(scheduler.advice().accuracy)
+    assert study.judge.url in study.judge._repr_html_()
+
+
+def test_a_costly_search_can_go_on_meanwhile(study):
+    scheduler = scheduler_for(study.judge, wait=False)
+    search(study.judge, scheduler, 8)
+    assert (scheduler.iteration, scheduler.history) == (8, [])
+    answer_until(study, 25)
+    study.judge.enough()
+    scheduler.finish_fits()
+    assert [fit.judgments for fit in scheduler.history] == [25]
+
+
+@pytest.mark.parametrize("measures", [np.empty((5, 0)), np.full((5, 2), np.nan)])
+def test_an_archive_without_measures_is_laid_out_by_its_features(measures):
+    elites = {"solution": np.eye(5), "features": np.eye(5), "objective": np.arange(5.0), "measures": measures}
+    names = [axis["name"] for axis in Snapshot(elites).listing["axes"]]
+    assert names == ["Principal component 1", "Principal component 2"]

@@ -97,7 +97,7 @@ class SpreadArchive(LearnedArchiveBase, StoredArchive):
         room = self._spacing.gaps.astype(float) + 1e-30
         # The cap stops one far outlier from taking every draw.
         room = np.minimum(room, 1e4 * _at_share(room, 0.5))
-        weights = room / (1 + self._draws[: len(self)]) ** 2
+        weights = room / (1 + self._draws[: len(self)]) ** 3
         objective = self._spacing.objective
         among_best = weights * (objective >= _at_share(objective, 1 - _BEST_SHARE))
         return weights * ((1 - _BEST_PARENTS) / weights.sum()) + among_best * (

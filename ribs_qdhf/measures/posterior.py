@@ -233,7 +233,7 @@ class TripletProblem:
         squares = (projection**2).sum(axis=1)
         typical = np.exp(np.log(variances).mean()) * squares.sum() / (variances @ determined)
         # The pull toward the typical variance, in observations. Of many inputs, few tend to matter.
-        pull = np.clip(20 / len(variances), 0.2, 2) if sparse else 1e9
+        pull = np.clip((45 / len(variances)) ** 2, 0.2, 5) if sparse else 1e9
         tuned = ((squares + pull * typical) / (determined + pull)).clip(variances / 4, variances * 4)
         return np.maximum(tuned, 1e-10 * tuned.max())
 

@@ -96,6 +96,7 @@ def by_idea(args):
         return [method.rpartition(":")[2], *map(pair, study(cases, args, **options))]
 
     table = [row(method) for method in METHODS]
+    args.seeds = max(1, args.seeds // 2)  # These are most of the runs.
     for ablation in ABLATIONS:
         name = f"benchmarks.learner_study:{ablation.__name__}"
         if ablation is no_variety:

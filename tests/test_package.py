@@ -12,12 +12,18 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
 
 
-def test_importing_loads_no_extra():
-    code = (
-        "import sys, qd_envs, ribs_qdhf.experiments.cli, ribs_qdhf.experiments.study; from ribs_qdhf import *"
-    )
-    result = python(f"{code}; print([name for name in {EXTRAS} if name in sys.modules])")
-    assert result.stdout == "[]\n", result.stderr
+@pytest.mark.parametrize(
+    ("code", "loaded"),
+    [
+        ("import qd_envs, ribs_qdhf; qd_envs.make_task('maze')", []),
+        ("from ribs_qdhf import *", ["torch"]),  # pyribs imports it wherever it is installed.
+        ("from ribs_qdhf.experiments.cli import app; app({command}, standalone_mode=False)", []),
+    ],
+)
+def test_extras_are_not_loaded(code, loaded, tmp_path):
+    code = code.format(command=["run", "arm", "--iterations", "3", "--out", str(tmp_path)])
+    result = python(f"{code}; import sys; print([name for name in {EXTRAS} if name in sys.modules])")
+    assert result.stdout.splitlines()[-1:] == [str(loaded)], result.stderr
 
 
 def test_a_missing_extra_names_the_install_command():

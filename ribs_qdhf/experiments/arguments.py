@@ -1,10 +1,12 @@
 """The command line's options, and how it reports errors. This loads quickly, so that --help does."""
 
 import json
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -89,6 +91,26 @@ def task_options(pairs: list[str] | None, **named: Any) -> dict[str, Any]:
     return options | {
         name: value for name, value in named.items() if value is not None and value is not False
     }
+
+
+def load_pyribs_lightly(*names: str) -> None:
+    """Imports pyribs without torch, unless one of ``names`` is a user's own code.
+
+    pyribs imports torch wherever it is installed, for archives that no built-in method uses. That costs
+    seconds, and half a gigabyte.
+    """
+
+    class NoTorch:
+        def find_spec(self, name: str, *_: Any) -> None:
+            if name == "torch":
+                raise ModuleNotFoundError(name=name)
+
+    if not any(":" in name for name in names):
+        sys.meta_path.insert(0, finder := NoTorch())
+        try:
+            import_module("ribs")
+        finally:
+            sys.meta_path.remove(finder)
 
 
 @contextmanager

@@ -65,6 +65,7 @@ def run(
     checkpoint_every: arg.CheckpointEvery = None,
 ) -> None:
     """Run one method on one task, and write its elites, scores and pictures."""
+    arg.load_pyribs_lightly(task, method)
     from ribs_qdhf.experiments import folder as files
     from ribs_qdhf.experiments.methods import find_method
 
@@ -138,6 +139,7 @@ def study(
     cluster: arg.Cluster = None,
 ) -> None:
     """Run tasks × methods × seeds, and write a table with intervals and comparison plots."""
+    arg.load_pyribs_lightly(*tasks, *method or [])
     from ribs_qdhf.experiments.report import print_table, write_report
     from ribs_qdhf.experiments.study import cross, run_study
 

@@ -7,18 +7,12 @@ import argparse
 import csv
 from pathlib import Path
 
-import qd_envs
-from qd_envs.lsi.cppn import CppnGenerator
 from ribs_qdhf.experiments.images import run_prompts
 from ribs_qdhf.experiments.tasks import TaskSpec
 
 PROMPTS = Path(__file__).parents[1] / "examples/prompts.txt"
 # It is neither the judge nor the source of the features, so the search never sees it.
 OTHER_MODEL = "microsoft/resnet-50"
-
-
-def cppn_task(prompt, rarity):
-    return qd_envs.make_task("lsi", prompt=prompt, generator=CppnGenerator(rarity=rarity))
 
 
 def print_row(name, best, ours):
@@ -36,12 +30,9 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--prompts", type=Path, default=PROMPTS)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--rarity", type=float, help="The CPPN's threshold for a motif, in place of its own.")
     given = parser.parse_args()
 
     spec = TaskSpec("lsi", {"generator": "cppn"})
-    if given.rarity is not None:
-        spec = TaskSpec("lsi_diversity:cppn_task", {"rarity": given.rarity})
     means = run_prompts(spec, given.prompts, given.out, {"seed": given.seed}, other_model=OTHER_MODEL)
     rows = list(csv.DictReader((given.out / "prompts.csv").read_text(encoding="utf-8").splitlines()))
     print(

@@ -1,6 +1,7 @@
 """Best-of-n: spend the whole budget on random solutions, and keep the best."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -96,4 +97,7 @@ def best_of_n(parts: Parts, candidates: int = 1) -> Search:
     return parts.hand_made(archive, [], emitter)
 
 
-METHODS = {"best-of-n": best_of_n, "best-of-n-plus": partial(best_of_n, candidates=100)}
+METHODS: dict[str, Callable[[Parts], Search]] = {
+    "best-of-n": best_of_n,
+    "best-of-n-plus": partial(best_of_n, candidates=100),
+}

@@ -3,7 +3,7 @@
     python benchmarks/web_load.py [--participants 50] [--judgments 10000] [--think 1]
 
 Each participant does what the page does: it holds two triplets, loads their pictures, and sends an answer
-until it is acknowledged. This exits with 1 if an answer is lost, doubled or changed.
+until it is acknowledged. This exits with 1 if an answer is lost, doubled, changed or left unused.
 """
 
 import argparse
@@ -177,7 +177,9 @@ def main():
     for label, which in (("", slice(None)), (", during a fit", fitting > 0)):
         describe(f"To next triplet{label}", shown[which])
         describe(f"To acknowledgement{label}", acknowledged[which])
-    sys.exit(bool(lost or extra or summary["judgments"] != options.judgments))
+    sys.exit(
+        bool(lost or extra or questions > options.judgments or summary["judgments"] != options.judgments)
+    )
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from qd_envs.arranging import arrange
 
 from qd_envs import Task
+from qd_envs.arranging import arrange
 from ribs_qdhf.experiments import folder as files
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec

@@ -70,6 +70,4 @@ if __name__ == "__main__":
         in_batch = task.render(latents[0]).astype(int)
         task.use_folder(None)
         difference = np.abs(task.render(latents[0]) - in_batch)
-        print(
-            f"Alone, an image differs by {difference.mean():.2f} of 255 on average, {difference.max()} at most."
-        )
+        print(f"Alone, a pixel differs by {difference.mean():.2f} on average, {difference.max()} at most.")

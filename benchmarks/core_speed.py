@@ -3,7 +3,6 @@
 Run `python -m benchmarks.core_speed` in the checkout, on an idle machine.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,10 +16,17 @@ from ribs.schedulers import Scheduler
 
 import qd_envs
 import ribs_qdhf
-from benchmarks.paper_tables import print_markdown
+from benchmarks.markdown import print_markdown
 
 ARM = qd_envs.make_task("arm")
-STOCK_PROCESS = "from benchmarks.core_speed import stock_run; stock_run()"
+# So that stock pyribs is not charged for a torch that happens to be installed.
+IMPORT_PYRIBS = "from ribs_qdhf.experiments.arguments import load_pyribs_lightly; load_pyribs_lightly()"
+STOCK_PROCESS = f"{IMPORT_PYRIBS}; from benchmarks.core_speed import stock_run; stock_run()"
+# A child's peak memory starts from its parent's, so the parent must be small.
+LAUNCHER = (
+    "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def emitters(archive, batch_size=100):
@@ -64,11 +70,9 @@ def seconds(function, *arguments, repeats=5, **options):
 def process(*arguments):
     """The seconds and peak megabytes of a Python process."""
     start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    line = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    kilobytes = int(subprocess.check_output(line).split()[-1])
+    return time.perf_counter() - start, kilobytes / 1024
 
 
 def command(*arguments):
@@ -94,7 +98,7 @@ def whole_runs():
 
 def processes():
     jobs = {
-        "`import ribs`": lambda: process("-c", "import ribs"),
+        "`import ribs`": lambda: process("-c", IMPORT_PYRIBS),
         "`import qd_envs, ribs_qdhf`": lambda: process("-c", "import qd_envs, ribs_qdhf"),
         "`qdhf --help`": lambda: process("-m", "ribs_qdhf.experiments", "--help"),
         "Stock MAP-Elites on the arm, no output": lambda: process("-c", STOCK_PROCESS),
@@ -141,6 +145,6 @@ def fits():
 
 
 if __name__ == "__main__":
-    processes()  # First, since a child's peak memory starts from this process's.
+    processes()
     whole_runs()
     fits()

@@ -8,10 +8,12 @@ from unittest import mock
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.paper_tables import arguments, case, print_markdown, study
+from benchmarks.markdown import print_markdown
+from benchmarks.paper_tables import arguments, case, study
 from ribs_qdhf import LearnedMeasureArchive, TripletMeasure
 
 ALL, ARCHIVE = "all_solutions_qd_score", "archive_solutions_qd_score"
+MODULE = "benchmarks.learner_study"
 METHODS = ("qdhf", "qdhf-paper")
 BUDGETS = (40, 100, 300, 1000, 3000)
 CLUTTERED, SCROLL = "benchmarks.unseen_tasks:Cluttered", "benchmarks.unseen_tasks:Scroll"
@@ -57,6 +59,15 @@ def no_reserve(parts):
     return parts.learned(parts.spread(reserve=0))
 
 
+def late_fit(parts, **options):
+    """The answers come at the start and near the end, which leaves little time to refill the archive."""
+    return parts.learned(parts.spread(**options), schedule=[0, parts.settings.iterations - 10])
+
+
+def late_fit_no_reserve(parts):
+    return late_fit(parts, reserve=0)
+
+
 ABLATIONS = [
     random_triplets,
     no_variety,
@@ -90,6 +101,23 @@ def by_budget(args):
     figure.savefig(args.out / "judgments.png", dpi=90)
 
 
+def same_items_allowed():
+    return mock.patch("ribs_qdhf.feedback.selection._varied", lambda ranked, count: ranked[:count])
+
+
+def variety_with_few_answers(args):
+    (varied,) = study([case(CLUTTERED, "qdhf", judgments=200)], args)
+    with same_items_allowed():
+        (plain,) = study([case(CLUTTERED, f"{MODULE}:no_variety", judgments=200)], args, spread=False)
+    print_markdown(["Cluttered, 200", "qdhf", "no_variety"], [["all / archive", pair(varied), pair(plain)]])
+
+
+def reserve_after_a_late_fit(args):
+    names = ["late_fit", "late_fit_no_reserve"]
+    rows = study([case("arm", f"{MODULE}:{name}", judgments=200) for name in names], args)
+    print_markdown(["Arm, 200", *names], [["all / archive", *map(pair, rows)]])
+
+
 def by_idea(args):
     def row(method, **options):
         cases = [case(task, method, **overrides) for task, overrides in SETTINGS.values()]
@@ -98,9 +126,9 @@ def by_idea(args):
     table = [row(method) for method in METHODS]
     args.seeds = max(1, args.seeds // 2)  # These are most of the runs.
     for ablation in ABLATIONS:
-        name = f"benchmarks.learner_study:{ablation.__name__}"
+        name = f"{MODULE}:{ablation.__name__}"
         if ablation is no_variety:
-            with mock.patch("ribs_qdhf.feedback.selection._varied", lambda ranked, count: ranked[:count]):
+            with same_items_allowed():
                 table.append(row(name, spread=False))
         else:
             table.append(row(name))
@@ -111,4 +139,6 @@ def by_idea(args):
 if __name__ == "__main__":
     args = arguments(__doc__)
     by_budget(args)
+    variety_with_few_answers(args)
+    reserve_after_a_late_fit(args)
     by_idea(args)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from benchmarks.markdown import print_markdown
 from ribs_qdhf.experiments.cluster import connect
 from ribs_qdhf.experiments.report import write_report
 from ribs_qdhf.experiments.study import Case, run_study
@@ -66,12 +67,6 @@ def study(cases, args, *, spread=True):
     with connect(args.workers) if args.workers and spread else nullcontext() as client:
         summaries = run_study(cases, range(args.seeds), args.out, client=client, console=Console(stderr=True))
     return write_report(cases, summaries, args.out)
-
-
-def print_markdown(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
-    print()
 
 
 def cell(row, score, published):

@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks.core_speed import seconds
-from benchmarks.paper_tables import print_markdown
+from benchmarks.markdown import print_markdown
 from qd_envs.arm import ArmTask
 from ribs_qdhf import load_archive
 from ribs_qdhf.experiments import folder as files

@@ -1,4 +1,4 @@
-"""Two tasks that were written after the learner was frozen, and on which nothing was tuned."""
+"""Two tasks on which nothing was tuned."""
 
 import numpy as np
 

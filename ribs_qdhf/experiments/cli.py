@@ -74,21 +74,21 @@ def run(
         spec, overrides = _spec(task, context.params), _overrides(context.params)
         if task == "lsi" and ("prompt" in spec.options) == (prompts is not None):
             raise ValueError("lsi needs either --prompt TEXT or --prompts FILE.")
-        folder = out or files.new_folder(f"{prompt or task} {method} seed{seed}")
-        if prompts is None:
-            files.check_unused(folder)
-        elif task != "lsi" or judge == "web" or (workers, cluster, answers, checkpoint_every) != (None,) * 4:
+        single_run_only = judge == "web" or (workers, cluster, answers, checkpoint_every) != (None,) * 4
+        if prompts is not None and (task != "lsi" or single_run_only):
             raise ValueError(
                 "--prompts is for lsi, without --judge web, --answers or --checkpoint-every. "
                 "To spread prompts over workers, use `qdhf study lsi --prompts FILE`."
             )
-    if prompts is None:
-        _carry_out(spec, folder, overrides, context.params)
-        return
-    with plain_errors(f"Repeat the command with --out {shlex.quote(str(folder))} to go on."):
-        from ribs_qdhf.experiments.images import run_prompts
+        with nullcontext(out) if out else files.new_folder(f"{prompt or task} {method} seed{seed}") as folder:
+            if prompts is None:
+                files.check_unused(folder)
+                _carry_out(spec, folder, overrides, context.params)
+                return
+            with plain_errors(f"Repeat the command with --out {shlex.quote(str(folder))} to go on."):
+                from ribs_qdhf.experiments.images import run_prompts
 
-        run_prompts(spec, prompts, folder, overrides)
+                run_prompts(spec, prompts, folder, overrides)
 
 
 @app.command()

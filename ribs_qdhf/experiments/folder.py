@@ -1,9 +1,10 @@
 """The run folder: its files, and its lock. docs/formats.md describes them."""
 
 import json
+import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -51,10 +52,19 @@ def distinct_name(text: str) -> str:
     return name if name == text else f"{name}-{zlib.crc32(text.encode()):08x}"
 
 
-def new_folder(name: str) -> Path:
-    """An unused folder under ``runs/``, numbered if the name is taken."""
-    names = (safe_name(name) + (f"-{number}" if number > 1 else "") for number in count(1))
-    return next(folder for name in names if _is_unused(folder := Path("runs", name)))
+@contextmanager
+def new_folder(name: str) -> Iterator[Path]:
+    """Claims a folder under ``runs/``, numbered if the name is taken. It is removed if it stays unused."""
+    for number in count(1):
+        folder = Path("runs", safe_name(name) + (f"-{number}" if number > 1 else ""))
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    try:
+        yield folder
+    finally:
+        if _is_unused(folder):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_unused(folder: Path) -> bool:

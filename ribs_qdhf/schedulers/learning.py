@@ -118,9 +118,8 @@ class LearningScheduler:
         self._lesson_for: list[int] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "_lesson": None
-        }  # A fit in progress is still planned, so a copy starts it again.
+        # A fit in progress is still planned, so a copy starts it again.
+        return vars(self) | {"_lesson": None}
 
     @property
     def result_archive(self) -> ArchiveBase:

@@ -185,3 +185,22 @@ def test_more_axes_than_features(judged, agreement):
     features = np.random.default_rng(0).normal(size=(100, 1))
     for model in (TripletMeasure(3), PCAMeasure(3)):
         assert agreement(model.fit(features, judged(features, 200)).transform(features), features) > 0.99
+
+
+AWKWARD = {
+    "heavy tails": lambda rng, shape: rng.standard_cauchy(shape) ** 3,
+    "rare flags": lambda rng, shape: (rng.random(shape) < 0.03).astype(float),
+    "copies of one column": lambda rng, shape: np.repeat(rng.normal(size=(shape[0], 1)), shape[1], axis=1),
+    "three distinct rows": lambda rng, shape: rng.normal(size=(3, shape[1]))[rng.integers(3, size=shape[0])],
+    "a smooth path": lambda rng, shape: rng.normal(size=shape).cumsum(axis=1).cumsum(axis=1),
+}
+
+
+@pytest.mark.parametrize("make", AWKWARD.values(), ids=AWKWARD)
+@pytest.mark.parametrize(("width", "flipped"), [(1, 0.5), (7, 0.3), (300, 0)])
+def test_awkward_features_give_finite_measures(judged, make, width, flipped):
+    rng = np.random.default_rng(0)
+    features = make(rng, (200, width))
+    triplets = judged(features[:, -2:], 260, flipped)
+    model = TripletMeasure().fit(features, triplets[:130]).update(features, triplets)
+    assert np.isfinite(model.sample_measures(make(rng, (20, width)), 4, rng)).all()

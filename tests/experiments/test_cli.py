@@ -10,6 +10,7 @@ from scipy import stats
 
 import qd_envs
 from ribs_qdhf.experiments.arguments import METHODS_HELP, task_options
+from ribs_qdhf.experiments.folder import new_folder
 from ribs_qdhf.experiments.methods import METHODS
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
@@ -70,6 +71,13 @@ def test_never_overwrites(qdhf):
     before = (first / "summary.json").read_bytes()
     assert "never overwritten" in qdhf(f"run arm --seed 1 --out {first}", exit_code=1)
     assert (first / "summary.json").read_bytes() == before
+
+
+def test_runs_that_start_together_get_their_own_folders_and_failures_leave_none(qdhf):
+    with new_folder("arm") as first, new_folder("arm") as second:
+        assert first != second
+    qdhf("run arm --sigma -1", exit_code=1)
+    assert list(Path("runs").iterdir()) == []
 
 
 def test_a_users_task(qdhf):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qd_envs.canvas import BODY, HIGHLIGHT, INK, Canvas
+from qd_envs.canvas import BODY, HIGHLIGHT, INK, TRAIL, Canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,7 +51,7 @@ class Scene:
         ``heading`` is its cosine and sine, and ``rays`` is ``(k, 2)``: where its sensors end, relative to it.
         """
         canvas, position = self._background.copy(), path[-1]
-        canvas.line(np.vstack([self.start, path]), BODY, 4)
+        canvas.line(np.vstack([self.start, path]), TRAIL, 5)
         canvas.disc(self.start, self.radius / 2, INK)
         for ray in np.reshape(rays, (-1, 2)):
             canvas.line([position, position + ray], HIGHLIGHT, 1)

@@ -4,17 +4,17 @@ python benchmarks/gauntlet_study.py runs/gauntlet
 """
 
 import argparse
-import json
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from rich.console import Console
 from scipy.stats import sem, ttest_ind
 
-import qd_envs
-from ribs_qdhf.experiments.run import Run
-from ribs_qdhf.experiments.settings import Settings
+from ribs_qdhf.experiments.report import read_metrics
+from ribs_qdhf.experiments.study import Case, run_study
+from ribs_qdhf.experiments.tasks import TaskSpec
 
 QD, PROGRESS = "direction_qd_score", "maze_progress"
 SINGLE = ["ns", "nslc", "map-elites", "menov", "mepgd"]
@@ -33,19 +33,10 @@ TREATMENTS = {
 }
 
 
-def curve(folder, name, seed, iterations):
-    """One run's scores over time: from its file, or by doing it."""
-    task = qd_envs.make_task("gauntlet")
+def case(name, iterations):
     method, measure, _ = TREATMENTS[name]
-    settings = Settings.for_task(task, method=method, measures=measure, seed=seed, iterations=iterations)
-    path = folder / f"{name}_{settings.evaluations}_{seed}.json"
-    if not path.exists():
-        run = Run(task, settings).finish()
-        partial = path.with_suffix(".partial")
-        partial.write_text(json.dumps(run.metrics))
-        partial.replace(path)
-        print(f"{name}, seed {seed}: {run.seconds:.0f} s", flush=True)
-    return json.loads(path.read_text())
+    overrides = {"method": method, "measures": measure, "iterations": iterations}
+    return Case("gauntlet", name, TaskSpec("gauntlet"), overrides)
 
 
 def print_table(scores, evaluations):
@@ -100,27 +91,23 @@ def draw(scores, evaluations, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="for each run's scores, and the charts")
+    parser.add_argument("folder", type=Path, help="for the runs, and the charts")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--iterations", type=int, help="the default makes 1,000,000 evaluations")
     parser.add_argument("--only", nargs="+", choices=TREATMENTS, default=list(TREATMENTS))
     options = parser.parse_args()
     if options.seeds < 2:
         parser.error("standard errors need --seeds of at least 2")
-    options.folder.mkdir(parents=True, exist_ok=True)
 
-    curves = {name: [] for name in options.only}
-    for seed in range(options.seeds):
-        for name, runs in curves.items():
-            runs.append(curve(options.folder, name, seed, options.iterations))
-    scores = {
-        name: {
-            key: np.array([[row[key] for row in run] for run in runs])
-            for key in (QD, PROGRESS, "legs_solved")
+    cases, seeds = [case(name, options.iterations) for name in options.only], range(options.seeds)
+    run_study(cases, seeds, options.folder, console=Console(stderr=True))
+    scores = {}
+    for each in cases:
+        runs = [read_metrics(each.folder(options.folder, seed)) for seed in seeds]
+        scores[each.label] = {
+            key: np.array([run[key] for run in runs]) for key in (QD, PROGRESS, "legs_solved")
         }
-        for name, runs in curves.items()
-    }
-    evaluations = np.array([row["evaluations"] for row in runs[0]])
+    evaluations = runs[0]["evaluations"].astype(int)
     print_table(scores, evaluations)
     draw(scores, evaluations, options.folder)
 

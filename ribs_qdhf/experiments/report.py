@@ -92,7 +92,7 @@ def _comparison(members: list[tuple[Case, dict[str, Any]]], seeds: list[int], fo
     )
     axes = figure.subplots(len(names), 2, squeeze=False)
     for number, (case, row) in enumerate(members):
-        runs = [_read_metrics(case.folder(folder, seed)) for seed in seeds]
+        runs = [read_metrics(case.folder(folder, seed)) for seed in seeds]
         evaluations = runs[0]["evaluations"]
         style: dict[str, Any] = {"color": f"C{number}"}
         for name, (bars, curves) in zip(names, axes, strict=True):
@@ -109,7 +109,8 @@ def _comparison(members: list[tuple[Case, dict[str, Any]]], seeds: list[int], fo
     return figure
 
 
-def _read_metrics(run_folder: Path) -> dict[str, np.ndarray]:
+def read_metrics(run_folder: Path) -> dict[str, np.ndarray]:
+    """The columns of a run's metrics.csv."""
     with open(run_folder / files.METRICS, encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file)
     return dict(

@@ -26,8 +26,8 @@ class Advice:
         judge_error_rate: The share of answers that go against the model on the clearer half of the
             triplets. It estimates how often the judge is wrong, and is too high while the model is poor.
         gain_from_doubling: The accuracy with all the training answers, less that with half of them.
-        more_answers_help: False once doubling the answers no longer shows a gain. None if there are too few
-            to say.
+        more_answers_help: False once doubling the answers shows no gain, or over 98% are predicted. None if
+            there are too few to say.
         accuracy_by_axes: The accuracy with each number of axes tried.
         axes: The fewest axes that predict about as well as any number tried.
     """
@@ -91,9 +91,10 @@ def advise(judgments: Judgments, measure_dim: int = 2, *, max_axes: int = 6) -> 
     hits = by_axes[measure_dim]
     gain, error = _paired_gain(hits, correct(measure_dim, share=0.5))
     helps = None
-    if gain > max(error, _WORTHWHILE_GAIN):
+    nearly_perfect = hits.mean() > 1 - 2 * _WORTHWHILE_GAIN
+    if gain > max(error, _WORTHWHILE_GAIN) and not nearly_perfect:
         helps = True
-    elif len(hits) >= 100 and gain + error < 3 * _WORTHWHILE_GAIN:
+    elif len(hits) >= 100 and (nearly_perfect or gain + error < 3 * _WORTHWHILE_GAIN):
         helps = False
     surest = margins(_fewest_axes(by_axes), 1)
     clear = surest[np.abs(surest) >= 1]

@@ -75,3 +75,10 @@ def test_advice_is_honest_about_a_noisy_or_random_judge(judged):
     assert noisy.judge_error_rate == pytest.approx(0.2, abs=0.05)
     random = advice_on(judged, 2, 400, flipped=0.5, width=100)
     assert random.interval[0] < 0.5 < random.interval[1]
+
+
+def test_advice_does_not_ask_for_more_when_nearly_all_are_predicted(judged):
+    for count in (150, 250, 350):
+        advice = advice_on(judged, 1, count, width=3)
+        assert advice.accuracy <= 0.98 or advice.more_answers_help is False
+    assert advice.accuracy > 0.98

@@ -77,8 +77,8 @@ class FinishedRun:
         """Serves the run's gallery."""
         from ribs_qdhf.web.gallery import Gallery
 
-        fits = files.read_json(self.folder / files.SUMMARY).get("fits", [])
-        answers = self.folder / files.ANSWERS
+        summary = files.read_json(self.folder / files.SUMMARY)
+        fits, answers = summary.get("fits", []), self.folder / files.ANSWERS
         with (
             AnswerStore(answers) if answers.exists() else nullcontext() as store,
             Gallery(
@@ -87,6 +87,7 @@ class FinishedRun:
                 animate=getattr(self.task, "animate", None),
                 store=store or None,
                 fits=fits,
+                advice=summary.get("advice"),
                 title=f"{_title(self.spec, self.task)} · {self.settings.method}",
                 axis="Learned axis" if fits else "Measure",
                 host=host,

@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ribs_qdhf.feedback.judges import CANT_TELL
-
 Triplet = tuple[int, int, int]
 """The keys of a reference and of two candidates."""
 
@@ -65,8 +63,3 @@ class Answer(NamedTuple):
     choice: int | None
     participant: str = ""
     showing: int = 0
-
-    def choice_for(self, triplet: Triplet) -> int:
-        """The choice, had the candidates come in the order of ``triplet``."""
-        assert self.choice is not None
-        return self.choice if self.choice == CANT_TELL or triplet == self.triplet else 1 - self.choice

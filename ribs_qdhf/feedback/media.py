@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence
 Show = Callable[[Any], Any]
 """``show(solution)`` returns text, a picture (an array, a Pillow image or a matplotlib figure), or frames."""
 
-View = Literal["full", "quick", "thumbnail"]
+View = Literal["full", "quick", "thumbnail", "animation"]
 
 THUMBNAIL_PIXELS = 240
 _MIN_LOSSY_PIXELS = 200  # Smaller pictures are enlarged on the page, which would show the loss.
@@ -42,7 +42,7 @@ def encode(shown: Any, view: View = "full") -> Media:
 
     Args:
         view: ``"full"`` keeps a picture's pixels. ``"quick"`` looks the same, and takes a fifth of the time.
-            A ``"thumbnail"`` is small, and of an animation shows the last frame.
+            A ``"thumbnail"`` is small, and shows an animation's last frame. ``"animation"`` is ``"full"``.
     """
     if isinstance(shown, str):
         return Media(shown.encode(errors="replace"), "text/plain")
@@ -53,7 +53,7 @@ def encode(shown: Any, view: View = "full") -> Media:
     if rest:
         times = [_FRAME_MILLISECONDS] * len(rest) + [_LAST_FRAME_MILLISECONDS]
         return _saved(first, "webp", save_all=True, append_images=rest, duration=times, quality=85, method=0)
-    if view == "full" or first.mode == "RGBA" or max(first.size) < _MIN_LOSSY_PIXELS:
+    if view in ("full", "animation") or first.mode == "RGBA" or max(first.size) < _MIN_LOSSY_PIXELS:
         return _saved(first, "png", compress_level=1)
     return _saved(first, "jpeg", quality=95, subsampling=0)
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,10 @@ from ribs_qdhf.feedback.database import Database
 from ribs_qdhf.feedback.database import StoreError as StoreError
 from ribs_qdhf.feedback.judges import OPTIONAL_MEMBERS, Judge, ask_judge
 from ribs_qdhf.feedback.judgments import Judgments
+from ribs_qdhf.feedback.ledger import Ledger, as_triplets, choices_of, question_codes
 from ribs_qdhf.rows import Rows, take
 
+FILE_NAME = "judgments.sqlite"
 _TABLES = """
 CREATE TABLE items (key INTEGER NOT NULL, features BLOB NOT NULL);
 CREATE TABLE answers (
@@ -46,30 +48,33 @@ class AnswerStore(Database):
     Args:
         path: The SQLite file. ``":memory:"`` keeps nothing.
         create: Whether to make the file if there is none.
-
-    Attributes:
-        changes: Grows whenever the answers change.
     """
 
     _CONTENT, _SIGNATURE, _TABLES = "answers", b"QDHF", _TABLES
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
         super().__init__(path, create=create)
-        self._answers: dict[int, Answer] = {}
-        self._ids: dict[Triplet, list[int]] = {}
-        self._last_id = self.changes = 0
         self._keys = {key for (key,) in self._read("SELECT key FROM items")}
         widths = self._read("SELECT length(features) / 8 FROM items LIMIT 1")
         self._feature_dim: int | None = widths[0][0] if widths else None
-        rows = self._read("SELECT * FROM answers ORDER BY id")
-        self._index((row[0], Answer(row[1:4], *row[4:7])) for row in rows)
+        self._ledger, self._behind = Ledger(), True
+        self._panel: tuple[Ledger, Panel] | None = None
+        self._catch_up()
 
     def __len__(self) -> int:
         """The number of different questions answered."""
-        return len(self._ids)
+        return len(np.unique(self._catch_up()["question"], return_counts=True)[0])
 
     def __contains__(self, triplet: Triplet) -> bool:
-        return question_of(triplet) in self._ids
+        return question_codes(triplet)[0] in self._catch_up()["question"]
+
+    def close(self) -> None:
+        """Closes the file. :meth:`history` and :meth:`panel` go on working."""
+        with self._lock:
+            try:
+                self._catch_up()
+            finally:
+                super().close()
 
     def add(self, answers: Sequence[Answer] = (), items: Mapping[int, np.ndarray] | None = None) -> None:
         """Commits answers, and the features that are new among ``items``, as :func:`items_of` gives them."""
@@ -80,53 +85,44 @@ class AnswerStore(Database):
                 raise ValueError(f"{self.path} is about {self._feature_dim} features, but got {width}.")
             if not all(key in self._keys or key in new for answer in answers for key in answer.triplet):
                 raise ValueError("An answer is about features that were not given.")
-            db.execute("BEGIN IMMEDIATE")
-            start = 1 + max(self._last_id, db.execute("SELECT max(id) FROM answers").fetchone()[0] or 0)
             now = time.time()
             db.executemany("INSERT INTO items VALUES (?, ?)", new.items())
             db.executemany(
-                "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [(number, *answer.triplet, *answer[1:], now) for number, answer in enumerate(answers, start)],
+                "INSERT INTO answers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                [(*answer.triplet, *answer[1:], now) for answer in answers],
             )
             db.commit()
-            self._feature_dim = width
+            self._feature_dim, self._behind = width, True
             self._keys.update(new)
-            self._index(enumerate(answers, start))
 
-    def remove(self, ids: Sequence[int]) -> None:
-        """Deletes answers."""
+    def erase(self, triplet: Triplet, participant: str, showing: int) -> None:
+        """Deletes what a participant said to one showing of a question."""
         with self._writing() as db:
-            db.executemany("DELETE FROM answers WHERE id = ?", zip(ids))
+            ledger = self._catch_up()
+            theirs = (ledger["person"] == ledger.people.get(participant, -1)) & (ledger["showing"] == showing)
+            erased = theirs & (ledger["question"] == question_codes(triplet))
+            db.executemany("DELETE FROM answers WHERE id = ?", zip(ledger["id"][erased].tolist()))
             db.commit()
-            for number in ids:
-                question = question_of(self._answers.pop(number).triplet)
-                self._ids[question].remove(number)
-                if not self._ids[question]:
-                    del self._ids[question]
-            self.changes += 1
+            self._ledger = ledger.only(~erased)
 
     def history(self) -> dict[int, Answer]:
         """Every answer by its id, oldest first."""
-        with self._lock:
-            return dict(self._answers)
-
-    def about(self, triplet: Triplet) -> dict[int, Answer]:
-        """The answers to a question by their ids, oldest first."""
-        with self._lock:
-            return {number: self._answers[number] for number in self._ids.get(question_of(triplet), ())}
+        return self._catch_up().answers()
 
     def first_choices(self, triplets: Sequence[Triplet]) -> np.ma.MaskedArray:
         """The first answer given to each triplet, masked where there is none."""
-        choices, missing = np.zeros(len(triplets), np.int8), np.ones(len(triplets), bool)
-        with self._lock:
-            for row, triplet in enumerate(triplets):
-                if ids := self._ids.get(question_of(triplet)):
-                    choices[row], missing[row] = self._answers[ids[0]].choice_for(triplet), False
-        return np.ma.array(choices, mask=missing)
+        ledger, asked = self._catch_up(), as_triplets(triplets)
+        found, rows = ledger.firsts(asked)
+        choices = np.zeros(len(asked), np.int8)
+        choices[found] = choices_of(asked[found], ledger["leaning"][rows])
+        return np.ma.array(choices, mask=~found)
 
-    def panel(self, up_to: float = np.inf) -> Panel:
-        """The participants, and their answers with ids up to ``up_to``."""
-        return Panel(answer for number, answer in self.history().items() if number <= up_to)
+    def panel(self) -> Panel:
+        """The participants, and their standing answers."""
+        ledger, known = self._catch_up(), self._panel
+        if known is None or known[0] is not ledger:
+            self._panel = known = ledger, Panel(ledger)
+        return known[1]
 
     def weigh(self, judgments: Judgments) -> np.ndarray:
         """The weight of each judgment, by its participants' consistency. Those from elsewhere keep theirs.
@@ -134,21 +130,19 @@ class AnswerStore(Database):
         Answers that came after the last of these judgments are left out. So a resumed run gets the same
         weights again, and therefore asks the same questions.
         """
-        triplets = triplets_of(judgments)
-        with self._lock:
-            firsts = [self._ids.get(question_of(triplet), [0])[0] for triplet in triplets]
-        panel = self.panel(up_to=max(firsts, default=0))
-        rows = zip(firsts, triplets, judgments.answers.tolist(), judgments.weights.tolist(), strict=True)
-        return np.array([panel.support(t, choice) if held else weight for held, t, choice, weight in rows])
+        ledger, triplets = self._catch_up(), _triplets_of(judgments)
+        held, rows = ledger.firsts(triplets)
+        panel = Panel(ledger.only(slice(rows.max(initial=-1) + 1)))
+        return np.where(held, panel.support(triplets, judgments.answers), judgments.weights)
 
     def mark_random(self, judgments: Judgments) -> None:
         """Notes which of ``judgments`` were drawn at random. A judge is not told, and accuracy needs it."""
-        self._mark_random(triplets_of(judgments[judgments.at_random]))
+        self._mark_random(_triplets_of(judgments[judgments.at_random]).tolist())
 
     def add_sheet(self, rows: dict[str, tuple[Triplet, int]], features: ArrayLike) -> None:
         """Commits random questions that go out on a sheet: ``{name: (triplet, showing)}``."""
         self.add(items=dict(zip(keys_of(features), as_stored(features), strict=True)))
-        self._mark_random(triplet for triplet, _ in rows.values())
+        self._mark_random([triplet for triplet, _ in rows.values()])
         with self._writing() as db:
             db.executemany(
                 "INSERT INTO sheet VALUES (?, ?, ?, ?, ?)", [(name, *t, n) for name, (t, n) in rows.items()]
@@ -160,40 +154,42 @@ class AnswerStore(Database):
 
     def judgments(self) -> Judgments:
         """One judgment per question, by weighted vote, for ``QDHFScheduler(judgments=...)``."""
-        panel = self.panel()
+        triplets, choices, weights = self.panel().verdicts()
         items = dict(self._read("SELECT key, features FROM items"))
-        random = set(self._read("SELECT * FROM random_questions"))
-        triplets = [answers[0].triplet for answers in panel.by_question.values()]
-        keys, numbers = np.unique(np.array(triplets, np.int64), return_inverse=True)
-        features = np.frombuffer(b"".join(items[key] for key in keys.tolist()), "<f8")
-        verdicts = np.array([panel.verdict(triplet) for triplet in triplets]).reshape(-1, 2)
+        random = question_codes(self._read("SELECT * FROM random_questions"))
+        keys, numbers = np.unique(triplets, return_inverse=True)
+        features = np.frombuffer(bytearray().join(items[key] for key in keys.tolist()), "<f8")
         return Judgments(
-            features.reshape(len(keys), self._feature_dim or 0).copy(),
+            features.reshape(len(keys), self._feature_dim or 0),
             numbers.reshape(-1, 3),
-            verdicts[:, 0].astype(np.int8),
-            np.array([question in random for question in panel.by_question], bool),
-            verdicts[:, 1],
+            choices,
+            np.isin(question_codes(triplets), random),
+            weights,
         )
 
-    def _mark_random(self, triplets: Iterable[Triplet]) -> None:
+    def _mark_random(self, triplets: Sequence[Triplet]) -> None:
         with self._writing() as db:
             db.executemany(
                 "INSERT OR IGNORE INTO random_questions VALUES (?, ?, ?)", map(question_of, triplets)
             )
 
-    def _index(self, numbered: Iterable[tuple[int, Answer]]) -> None:
-        for number, answer in numbered:
-            self._answers[number] = answer
-            self._ids.setdefault(question_of(answer.triplet), []).append(number)
-            self._last_id = number
-        self.changes += 1
+    def _catch_up(self) -> Ledger:
+        """Reads back what was added since last time, so that adding an answer costs only its commit."""
+        with self._lock:
+            if self._behind:
+                last = int(self._ledger["id"].max(initial=0))
+                columns = "id, reference, first, second, choice, participant, showing"
+                rows = self._read(f"SELECT {columns} FROM answers WHERE id > ? ORDER BY id", last)
+                self._ledger, self._behind = self._ledger.extended(rows), False
+            return self._ledger
 
 
-def triplets_of(judgments: Judgments) -> list[Triplet]:
+def _triplets_of(judgments: Judgments) -> np.ndarray:
     """The triplets of ``judgments``, as keys."""
-    judgments = judgments.compacted()
-    keys = np.array(keys_of(judgments.features), np.int64)
-    return list(map(tuple, keys[judgments.triplets].tolist()))
+    keys = np.zeros(len(judgments.features), np.int64)
+    used = np.flatnonzero(np.bincount(judgments.triplets.ravel()))
+    keys[used] = keys_of(judgments.features[used])
+    return keys[judgments.triplets]
 
 
 class RecordedJudge:

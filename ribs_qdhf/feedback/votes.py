@@ -1,15 +1,18 @@
 """The votes of a blind study, and their tally."""
 
+import json
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from scipy.stats import binomtest
 
 from ribs_qdhf.feedback.database import Database
 
 Vote = Literal["a", "b", "neither"]
+Counts = defaultdict[str, Counter[Vote]]
 QUESTIONS = {"preferred": "Which do you prefer?", "diverse": "Which is more diverse?"}
 
 
@@ -29,10 +32,9 @@ class Tally:
     interval: tuple[float, float] | None
 
     @classmethod
-    def of(cls, votes: list[Vote]) -> "Tally":
-        """Counts votes."""
-        counts = Counter(votes)
-        a, b, neither = counts["a"], counts["b"], counts["neither"]
+    def of(cls, counts: Counts, pairs: Collection[str]) -> "Tally":
+        """Adds up the votes on ``pairs``."""
+        a, b, neither = (sum(counts[pair][vote] for pair in pairs) for vote in get_args(Vote))
         if not a + b:
             return cls(0, 0, neither, None, None)
         low, high = binomtest(a, a + b).proportion_ci(method="wilson")
@@ -60,6 +62,18 @@ class VoteStore(Database):
     def voted_on(self, participant: str) -> set[str]:
         """The pairs that a participant has voted on."""
         return {pair for (pair,) in self._read("SELECT pair FROM votes WHERE participant = ?", participant)}
+
+    def counts(self, question: str) -> Counts:
+        """How many votes of each kind each pair has, on one of :data:`QUESTIONS`."""
+        counts: Counts = defaultdict(Counter)
+        for pair, vote, count in self._read(f"SELECT pair, {question}, count(*) FROM votes GROUP BY 1, 2"):
+            counts[pair][vote] = count
+        return counts
+
+    def voters(self, pairs: Collection[str]) -> int:
+        """How many participants have voted on any of ``pairs``."""
+        query = "SELECT count(DISTINCT participant) FROM votes WHERE pair IN (SELECT value FROM json_each(?))"
+        return self._read(query, json.dumps(list(pairs)))[0][0]
 
     def rows(self) -> list[dict[str, str]]:
         """Every vote, oldest first."""

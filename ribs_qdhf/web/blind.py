@@ -1,6 +1,5 @@
 """The QDHF paper's blind study: two grids side by side, and two questions."""
 
-import hmac
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -10,7 +9,6 @@ import numpy as np
 
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.feedback.media import Show, solution_id
-from ribs_qdhf.feedback.tables import csv_text
 from ribs_qdhf.feedback.votes import QUESTIONS, Tally, Vote, VoteStore
 from ribs_qdhf.web.renderer import Item, Renderer
 
@@ -18,8 +16,8 @@ with needs_extra("web"):
     from fastapi import APIRouter, HTTPException, Response
     from pydantic import BaseModel
 
-    from ribs_qdhf.web.judging import Name
-    from ribs_qdhf.web.site import Site, download, drawing, page
+    from ribs_qdhf.web.messages import Name, data, drawing, page, table
+    from ribs_qdhf.web.site import Site
 
 MAX_GRID = 100
 Side = Literal["left", "right", "neither"]
@@ -84,24 +82,28 @@ class BlindStudy(Site):
             raise ValueError(f"A study needs at least one pair, and each grid 1 to {MAX_GRID} solutions.")
         self.names = names
         self._pairs = {_pair_id(pair): pair for pair in pairs}
-        # An item's solution is the grid and the solution, since each grid has its own way to show one.
-        self._renderer = Renderer(lambda shown: shown[0].show(shown[1]))
         self._votes = VoteStore(votes)
         self._votes.sync_every_commit()
-        super().__init__(host, port, self._votes.path)
+        # An item's solution is the grid and the solution, since each grid has its own way to show one.
+        super().__init__(Renderer(lambda shown: shown[0].show(shown[1])), host, port, self._votes.path)
         self._items = {
             (key := self._signed(pair_id, side, str(number))): Item(key, (grid, solution), {})
             for pair_id, pair in self._pairs.items()
             for side, grid in (("a", pair.a), ("b", pair.b))
             for number, solution in enumerate(grid.solutions)
         }
-        greeting = f"Participants vote at {self.participant_url}", f"The results are at {self.url}"
+        greeting = [f"Participants vote at {self.participant_url}", f"The results are at {self.url}"]
+        if self._votes.counts("preferred").keys() - self._pairs.keys():
+            greeting.append(
+                f"{self._votes.path} also has votes on other pairs, or on these in the other order. "
+                "They are kept, and not counted."
+            )
         self._serve([self._result_routes()], [self._voting_routes()], *greeting)
 
     def tally(self, pair: str | None = None) -> dict[str, Tally]:
         """The tally for ``"preferred"`` and for ``"diverse"``, over all pairs or the one with this id."""
-        rows: list[Any] = [row for row in self._rows() if pair in (None, row["pair"])]
-        return {question: Tally.of([row[question] for row in rows]) for question in QUESTIONS}
+        pairs = [each for each in self._pairs if pair in (None, each)]
+        return {question: Tally.of(self._votes.counts(question), pairs) for question in QUESTIONS}
 
     def report(self) -> str:
         """The tally in words."""
@@ -118,15 +120,10 @@ class BlindStudy(Site):
     def close(self) -> None:
         """Stops serving, and closes the file of votes."""
         super().close()
-        self._renderer.close()
         self._votes.close()
 
-    def _rows(self) -> list[dict[str, str]]:
-        return [row for row in self._votes.rows() if row["pair"] in self._pairs]
-
     def _signed(self, *parts: str) -> str:
-        """Random to a participant, and the same after a reload or a restart."""
-        return hmac.digest(self._links.owner.encode(), "\n".join(parts).encode(), "sha256")[:10].hex()
+        return self._links.sign("\n".join(parts))
 
     def _sides(self, name: str, pair_id: str) -> dict[Side, Vote]:
         a_left = int(self._signed("side", name, pair_id), 16) % 2
@@ -172,25 +169,28 @@ class BlindStudy(Site):
         router = APIRouter()
         router.get("/")(page("results"))
 
-        def plain(tallies: dict[str, Tally]) -> list[dict[str, Any]]:
-            return [{"question": QUESTIONS[question], **asdict(tally)} for question, tally in tallies.items()]
-
         @router.get("/api/results")
-        def results() -> dict[str, Any]:
-            return {
+        def results() -> Response:
+            counts = {question: self._votes.counts(question) for question in QUESTIONS}
+            reply = {
                 "names": self.names,
-                "participants": len({row["participant"] for row in self._rows()}),
+                "participants": self._votes.voters(self._pairs),
                 "participant_url": self.participant_url,
-                "overall": plain(self.tally()),
+                "overall": [
+                    {"question": words, **asdict(Tally.of(counts[question], self._pairs))}
+                    for question, words in QUESTIONS.items()
+                ],
                 "pairs": [
-                    {"title": p.title, "tallies": plain(self.tally(i))} for i, p in self._pairs.items()
+                    {"title": pair.title, "tallies": [by_pair[pair_id] for by_pair in counts.values()]}
+                    for pair_id, pair in self._pairs.items()
                 ],
             }
+            return data(reply)
 
         @router.get("/votes.csv")
-        def table() -> Response:
-            rows = [{"title": self._pairs[row["pair"]].title, **row} for row in self._rows()]
-            return download(csv_text(rows).encode("utf-8-sig"), "votes.csv", "text/csv")
+        def votes() -> Response:
+            rows = [row for row in self._votes.rows() if row["pair"] in self._pairs]
+            return table([{"title": self._pairs[row["pair"]].title, **row} for row in rows], "votes.csv")
 
         return router
 

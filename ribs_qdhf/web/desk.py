@@ -4,17 +4,19 @@ import random
 import threading
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ribs_qdhf.feedback.answers import Answer, Triplet, question_of
+from ribs_qdhf.feedback.consistency import REPEAT_EVERY
 from ribs_qdhf.feedback.judges import CANT_TELL
 from ribs_qdhf.feedback.store import AnswerStore
+from ribs_qdhf.web.bell import Bell
 from ribs_qdhf.web.renderer import Item
 
 HAND_SIZE = 2
-_REPEAT_EVERY = 10
 # Between rounds, repeats come early so that nobody waits: a couple at a time, up to a fifth of the answers.
 _SPARES_IN_A_ROW, _SPARE_EVERY = 2, 5
 _TOO_RECENT = 3
@@ -58,12 +60,14 @@ class Desk:
         items: The solutions that questions are about, by the keys of their features.
         budget: How many judgments the search will ask in all, if that is known.
         closed: Whether no more answers are wanted.
+        bell: Rings when a round opens, and when the desk closes.
     """
 
     def __init__(self, store: AnswerStore) -> None:
         self.items: dict[int, Item] = {}
         self.budget: int | None = None
         self.closed = False
+        self.bell = Bell()
         self._store = store
         self._changed = threading.Condition()
         self._random = random.Random()
@@ -97,11 +101,18 @@ class Desk:
         """How many answers a participant has given."""
         return len(self._seats[name].answered)
 
+    def has_answered(self, name: str, card: Card) -> bool:
+        """Whether a participant's answer to a card stands."""
+        return card.key in self._seats[name].answered
+
     def ask(self, triplets: list[Triplet]) -> np.ma.MaskedArray:
         """Waits until every triplet has an answer or the desk is closed. The unanswered are masked."""
+        questions = list(map(question_of, triplets))
         with self._changed:
-            self._round = set(map(question_of, triplets))
-            self._pending = OrderedDict((question_of(t), False) for t in triplets if t not in self._store)
+            self._round = set(questions)
+            unanswered = self._store.first_choices(triplets).mask
+            self._pending = OrderedDict.fromkeys(compress(questions, unanswered), False)
+            self.bell.ring()
             try:
                 while self._pending and not self.closed:
                     self._changed.wait(0.5)  # On Windows, Ctrl-C cannot break a wait without end.
@@ -115,6 +126,7 @@ class Desk:
         """Ends this round and all later ones with the answers that there are."""
         with self._changed:
             self.closed = True
+            self.bell.ring()
             self._changed.notify_all()
 
     def hand(self, name: str) -> list[Card]:
@@ -151,10 +163,7 @@ class Desk:
             if card.key not in seat.answered:
                 return
             if question in self._round:
-                given = self._store.about(question).items()
-                self._store.remove(
-                    [n for n, a in given if (a.participant, a.showing) == (name, card.showing)]
-                )
+                self._store.erase(question, name, card.showing)
                 if question not in self._store:
                     self._pending[question] = True
             else:
@@ -166,7 +175,7 @@ class Desk:
 
     def _still_useful(self, seat: _Seat, card: Card) -> bool:
         if card.showing:
-            return self._all_dealt() or seat.repeats < len(seat.answered) // _REPEAT_EVERY
+            return self._all_dealt() or seat.repeats < len(seat.answered) // REPEAT_EVERY
         return question_of(card.triplet) in self._pending
 
     def _all_dealt(self) -> bool:
@@ -182,7 +191,7 @@ class Desk:
             in_a_row = seat.repeats_in_a_row + repeats_held
             may_repeat = in_a_row < _SPARES_IN_A_ROW and repeats <= len(seat.answered) // _SPARE_EVERY
             return self._repeat(seat, held) if more_rounds and may_repeat else None
-        if repeats < len(seat.answered) // _REPEAT_EVERY and (card := self._repeat(seat, held)):
+        if repeats < len(seat.answered) // REPEAT_EVERY and (card := self._repeat(seat, held)):
             return card
         question, _ = self._pending.popitem(last=False)
         self._pending[question] = True

@@ -8,11 +8,14 @@ import numpy as np
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.feedback.media import Show
 from ribs_qdhf.feedback.store import AnswerStore
+from ribs_qdhf.web.adviser import Adviser
 from ribs_qdhf.web.renderer import Renderer
+from ribs_qdhf.web.snapshots import Snapshot
 
 with needs_extra("web"):
-    from ribs_qdhf.web.exhibition import Exhibition, Snapshot
-    from ribs_qdhf.web.site import Site, page
+    from ribs_qdhf.web.exhibition import Exhibition
+    from ribs_qdhf.web.messages import page
+    from ribs_qdhf.web.site import Site
 
 
 class Gallery(Site):
@@ -24,6 +27,7 @@ class Gallery(Site):
         animate: Returns a solution's frames, to play in its detail.
         store: The answers, for the accuracy and the table of participants.
         fits: Each fit's ``judgments``, ``held_out`` and ``accuracy``.
+        advice: An :class:`Advice`, or its fields. By default it is worked out from ``store``.
         title: The page's heading.
         axis: What to call an axis.
         host: The address to listen on. Anything but loopback serves other machines.
@@ -38,6 +42,7 @@ class Gallery(Site):
         animate: Show | None = None,
         store: AnswerStore | None = None,
         fits: Sequence[Mapping[str, Any]] = (),
+        advice: Any = None,
         title: str = "",
         axis: str = "Learned axis",
         host: str = "127.0.0.1",
@@ -45,19 +50,13 @@ class Gallery(Site):
     ) -> None:
         if missing := {"solution", "objective"} - elites.keys():
             raise ValueError(f"The elites lack the fields {sorted(missing)}. Pass archive.data().")
-        self._renderer = Renderer(show, animate)
+        renderer = Renderer(show, animate)
         about = {"title": title, "fits": list(fits), "finished": True, "answered": len(store or ())}
-        exhibition = Exhibition(self._renderer, store, lambda: about)
+        exhibition = Exhibition(renderer, store, lambda: about)
         exhibition.show(Snapshot({name: np.asarray(values) for name, values in elites.items()}, axis))
-        if store is not None:
-            exhibition.judgments = store.judgments()
-            exhibition.measure_dim = np.shape(elites.get("measures", [[]]))[1] or 2
+        judgments = store.judgments() if store is not None and advice is None else None
+        exhibition.adviser = Adviser(advice, judgments, np.shape(elites.get("measures", [[]]))[1] or 2)
         routes = exhibition.routes()
         routes.get("/")(page("gallery"))
-        super().__init__(host, port, None)
+        super().__init__(renderer, host, port, None)
         self._serve([routes], [], f"The gallery is at {self.url}")
-
-    def close(self) -> None:
-        """Stops serving."""
-        super().close()
-        self._renderer.close()

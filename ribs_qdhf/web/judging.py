@@ -2,17 +2,16 @@
 
 import hmac
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from fastapi import APIRouter, Response
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import BaseModel, Field
 
-from ribs_qdhf.feedback.answers import clean_name
 from ribs_qdhf.web.desk import Card, Desk
+from ribs_qdhf.web.links import Links
+from ribs_qdhf.web.messages import Name, data, drawing, page
 from ribs_qdhf.web.renderer import Renderer
-from ribs_qdhf.web.site import drawing, page
-
-Name = Annotated[str, AfterValidator(clean_name)]
+from ribs_qdhf.web.site import POLL_SECONDS
 
 
 class Move(BaseModel):
@@ -24,22 +23,27 @@ class Move(BaseModel):
 
 
 class Sync(BaseModel):
-    """A participant's moves since the last reply. Sending them again changes nothing."""
+    """A participant's moves since the last reply. Sending them again changes nothing.
+
+    Attributes:
+        on_screen: The ticket of the card that they are looking at.
+    """
 
     name: Name
     moves: list[Move] = Field([], max_length=100)
+    on_screen: str = ""
 
 
 class Tickets:
     """A ticket is a signed card. So it is good after a restart, and none can be made up."""
 
-    def __init__(self, key: str) -> None:
-        self._key = key.encode()
+    def __init__(self, links: Links) -> None:
+        self._links = links
 
     def issue(self, name: str, card: Card) -> str:
         """The ticket with which this participant can answer the card."""
         body = "_".join(map(str, (*card.triplet, card.showing)))
-        return f"{body}_{hmac.digest(self._key, f'{body} {name}'.encode(), 'sha256')[:10].hex()}"
+        return f"{body}_{self._links.sign(f'{body} {name}')}"
 
     def read(self, name: str, ticket: str) -> Card | None:
         """None for a ticket that was not issued to this participant."""
@@ -72,12 +76,12 @@ def judging_routes(
         }
 
     @router.get("/api/about")
-    async def introduce() -> dict[str, Any]:
-        return about()
+    async def introduce() -> Response:
+        return data(about())
 
     @router.post("/api/sync")
-    async def sync(request: Sync) -> dict[str, Any]:
-        refused = 0
+    async def sync(request: Sync) -> Response:
+        refused, rings = 0, desk.bell.rings
         for move in request.moves:
             if (card := tickets.read(move.name, move.ticket)) is None:
                 refused += 1
@@ -85,15 +89,24 @@ def judging_routes(
                 desk.undo(move.name, card)
             else:
                 desk.answer(move.name, card, move.choice)
-        return {
+        on_screen = tickets.read(request.name, request.on_screen)
+        reply = {
             "hand": [describe(request.name, card) for card in desk.hand(request.name)],
+            "answered_elsewhere": on_screen is not None and desk.has_answered(request.name, on_screen),
+            "rings": rings,
             "refused": refused,
             "yours": desk.answered_by(request.name),
             "answered": desk.answered,
             "budget": desk.budget,
             "wanted": desk.wanted,
-            **about(),
         }
+        return data(reply | about())
+
+    @router.get("/api/bell")
+    async def bell(heard: int) -> Response:
+        """A page that is short of cards waits here. Polling would slow the fit that it is waiting for."""
+        await desk.bell.wait(heard, POLL_SECONDS)
+        return data(None)
 
     @router.get("/item/{key}")
     async def item(key: int) -> Response:

@@ -4,14 +4,12 @@ import logging
 import threading
 from collections import OrderedDict
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ribs_qdhf.feedback.media import Media, Show, encode, solution_id
+from ribs_qdhf.feedback.media import Media, Show, View, encode, solution_id
 from ribs_qdhf.rows import Rows
-
-View = Literal["full", "quick", "thumbnail", "animation"]
 
 _REMEMBERED_BYTES = 256 * 2**20
 _CORE_FIELDS = ("solution", "objective", "measures", "features", "threshold", "index")
@@ -75,10 +73,7 @@ class Renderer:
 
     def _draw(self, item: Item, view: View) -> Media:
         try:
-            if view == "animation":
-                media = encode(self._animate(item.solution))
-            else:
-                media = encode(self._show(item.solution), view)
+            media = encode((self._animate if view == "animation" else self._show)(item.solution), view)
         except Exception as error:
             logging.getLogger(__name__).error("Could not draw a solution: %r", error)
             with self._lock:  # The next request tries again.

@@ -4,64 +4,38 @@ import asyncio
 import errno
 import html
 import ipaddress
-import json
-import os
-import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from ribs_qdhf.feedback.database import StoreError
 from ribs_qdhf.validation import check_count
 from ribs_qdhf.web.guard import LOOPBACK_NAMES, Guard
-from ribs_qdhf.web.renderer import Item, Renderer, View
+from ribs_qdhf.web.links import Links
+from ribs_qdhf.web.messages import STATIC
+from ribs_qdhf.web.renderer import Renderer
 
-STATIC = Path(__file__).with_name("static")
-_POLL_SECONDS = 1.0  # The longest that an open page goes without asking.
+POLL_SECONDS = 1.0  # The longest that an open page goes without asking.
 _MAX_LINGER_SECONDS = 20.0
-
-
-def _secret() -> str:
-    return secrets.token_hex(16)
-
-
-@dataclass
-class Links:
-    """What makes up the two links. Kept in a private file, so that open pages outlast a restart."""
-
-    owner: str = field(default_factory=_secret)
-    participant: str = field(default_factory=_secret)
-    port: int = 0
-
-    @classmethod
-    def load(cls, file: Path | None) -> Self:
-        """New links if there is no file, or nothing usable in it."""
-        if file is not None:
-            with suppress(FileNotFoundError, ValueError, TypeError):
-                return cls(**json.loads(file.read_bytes()))
-        return cls()
-
-    def save(self, file: Path) -> None:
-        """Only this user can read the file."""
-        with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as stream:
-            json.dump(asdict(self), stream)
+_OPEN_FILES = 10_000
 
 
 class Site:
     """Base of the things that serve pages. It takes its port at once, and serves from :meth:`_serve` on.
 
     Args:
+        renderer: It is closed with the site.
         beside: The file of answers, beside which the links are kept. None makes new links each time.
 
     Attributes:
@@ -69,24 +43,24 @@ class Site:
         participant_url: The link that can answer, and nothing else.
     """
 
-    def __init__(self, host: str, port: int, beside: Path | None) -> None:
+    def __init__(self, renderer: Renderer, host: str, port: int, beside: Path | None) -> None:
+        self._renderer = renderer
         file = beside.with_name(f".{beside.name}.links") if beside and beside.is_file() else None
-        self._links = links = Links.load(file)
-        wanted = check_count("port", port, 0, 65535) or links.port
+        before = Links.load(file)
+        wanted = check_count("port", port, 0, 65535) or before.port
         self._socket = _listen(host, wanted)
-        address, links.port = self._socket.getsockname()[:2]
-        if file:
+        address, port = self._socket.getsockname()[:2]
+        self._links = links = replace(before, port=port)
+        if file and links != before:
             links.save(file)
         bound = ipaddress.ip_address(address)
         own = "localhost" if bound.is_unspecified and bound.version == 6 else address
         own = "127.0.0.1" if own == "0.0.0.0" else own
         self._host_names = (*LOOPBACK_NAMES, address, host) if bound.is_loopback else None
-        self.url = _url(own, links.port, links.owner)
+        self.url = _url(own, port, links.owner)
         public = socket.gethostname() if bound.is_unspecified else address
-        self.participant_url = _url(public, links.port, links.participant)
-        self._notes = [f"Port {wanted} is busy, so this is on port {links.port}."] * (
-            wanted not in (0, links.port)
-        )
+        self.participant_url = _url(public, port, links.participant)
+        self._notes = [] if wanted in (0, port) else [f"Port {wanted} is busy, so this is on port {port}."]
         if not bound.is_loopback:
             self._notes.append("Other machines can reach this, over plain HTTP, if they have a link.")
         self._thread: threading.Thread | None = None
@@ -111,6 +85,7 @@ class Site:
             self._thread.join()
             self._thread = None
         self._socket.close()
+        self._renderer.close()
 
     def _serve(self, owner: Sequence[APIRouter], participant: Sequence[APIRouter], *greeting: str) -> None:
         routers = {self._links.owner: owner, self._links.participant: participant}
@@ -127,8 +102,9 @@ class Site:
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=30,
-            timeout_graceful_shutdown=1,
+            timeout_graceful_shutdown=2,
         )
+        _allow_many_connections()
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(
             target=lambda: asyncio.run(self._server.serve([self._socket])), name="qdhf-web", daemon=True
@@ -139,10 +115,10 @@ class Site:
     def _linger(self) -> None:
         """Gives open pages the time to poll once more, and to load what that makes them show."""
         started = time.monotonic()
-        if self._thread is None or started - self._guard.last_request > 3 * _POLL_SECONDS:
+        if self._thread is None or started - self._guard.last_request > 3 * POLL_SECONDS:
             return
         while time.monotonic() < min(
-            max(started, self._guard.last_load) + 1.5 * _POLL_SECONDS, started + _MAX_LINGER_SECONDS
+            max(started, self._guard.last_load) + 1.5 * POLL_SECONDS, started + _MAX_LINGER_SECONDS
         ):
             time.sleep(0.05)
 
@@ -159,6 +135,18 @@ def _listen(host: str, port: int) -> socket.socket:
     # Otherwise a reply's body waits 40 ms for the acknowledgement of its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def _allow_many_connections() -> None:
+    """A browser holds up to six. Past the usual limit on open files, a run could not write its checkpoint."""
+    with suppress(ImportError):  # Windows has no such limit.
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard)
+            )
 
 
 def _url(host: str, port: int, secret: str) -> str:
@@ -180,28 +168,3 @@ def _application(routers: Sequence[APIRouter]) -> FastAPI:
         return JSONResponse({"detail": f"The server could not save: {error.__cause__}."}, 503)
 
     return application
-
-
-def page(name: str) -> Callable[[], Response]:
-    """A handler that sends one of the shipped pages."""
-    return lambda: FileResponse(STATIC / f"{name}.html", headers={"cache-control": "no-store"})
-
-
-async def drawing(renderer: Renderer, item: Item | None, view: View) -> Response:
-    """Sends an item's picture or text, once it is drawn."""
-    if item is None:
-        raise HTTPException(404, "There is no such solution.")
-    result = renderer.media(item, view)
-    try:
-        # Others may be waiting for the same drawing, so a closed connection must not cancel it.
-        media = result.result() if result.done() else await asyncio.shield(asyncio.wrap_future(result))
-    except Exception as error:
-        raise HTTPException(500, f"This could not be drawn ({type(error).__name__}).") from error
-    return Response(media.content, headers={"cache-control": "private, max-age=3600"}, media_type=media.type)
-
-
-def download(content: bytes, name: str, media_type: str) -> Response:
-    """Sends a file to save."""
-    return Response(
-        content, headers={"content-disposition": f'attachment; filename="{name}"'}, media_type=media_type
-    )

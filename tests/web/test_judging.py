@@ -101,7 +101,7 @@ def test_any_mix_of_answers_undos_and_retries_leaves_what_people_last_said(study
         for _ in range(rng.choice([1, 2])):
             study.sync(name, move)
     with AnswerStore(study.judge.store.path) as store:
-        standing = [answer for answers in store.panel().by_question.values() for answer in answers]
+        standing = store.panel().standing.answers().values()
     assert sorted((a.participant, [*a.triplet, a.showing], a.choice) for a in standing) == sorted(
         (name, [int(part) for part in card["ticket"].split("_")[:4]], choice)
         for (name, _), (card, choice) in said.items()
@@ -126,6 +126,18 @@ def test_a_couple_of_repeats_bridge_a_fit(study):
     showings = [card["id"][-1] for card in study.answer("Ada", 50)]
     assert showings.count("0") == 20
     assert "".join(showings).endswith("011")
+
+
+def test_a_waiting_page_hears_of_a_new_round_without_polling(study, monkeypatch):
+    monkeypatch.setattr("ribs_qdhf.web.judging.POLL_SECONDS", 60)
+    path = f"api/bell?heard={study.sync('Ada')['rings']}"
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(study.client.get, path)
+        with pytest.raises(TimeoutError):
+            waiting.result(0.1)
+        study.ask(2)
+        assert waiting.result().is_success
+    assert study.client.get(path).is_success  # A ring between the reply and the wait is not missed.
 
 
 def test_enough_ends_this_round_and_later_ones(study):

@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from ribs.archives import GridArchive
 from ribs.emitters import GaussianEmitter
+from ribs.schedulers import Scheduler
 
 from ribs_qdhf import QDHFScheduler, SpreadArchive
-from ribs_qdhf.web.exhibition import Snapshot
+from ribs_qdhf.web.snapshots import Snapshot
 
 
 def scheduler_for(judge, **options):
@@ -66,8 +68,9 @@ def test_a_fit_waits_and_the_gallery_follows_even_under_a_notebooks_event_loop(s
     assert final["axes"][0]["values"] == scheduler.archive.data("measures")[:, 0].tolist()
     # The participant went by the first number alone.
     assert abs(np.corrcoef(final["axes"][0]["values"], scheduler.archive.data("solution")[:, 0])[0, 1]) > 0.95
-    study.judge._exhibition.update_advice()
-    assert owner_gets(study, "api/status")["advice"]["accuracy"] == pytest.approx(scheduler.advice().accuracy)
+    while (status := owner_gets(study, "api/status"))["advising"]:
+        time.sleep(0.02)
+    assert status["advice"]["accuracy"] == pytest.approx(scheduler.advice().accuracy)
     assert study.judge.url in study.judge._repr_html_()
 
 
@@ -79,6 +82,19 @@ def test_a_costly_search_can_go_on_meanwhile(study):
     study.judge.enough()
     scheduler.finish_fits()
     assert [fit.judgments for fit in scheduler.history] == [25]
+
+
+def test_a_stock_scheduler_can_be_watched_and_a_displaced_elite_still_opens(study):
+    archive = GridArchive(solution_dim=1, dims=[1], ranges=[(0, 1)])
+    archive.add([[3.0]], [0], [[0]])
+    study.judge.watch(Scheduler(archive, [GaussianEmitter(archive, sigma=1, x0=[0])]))
+    (seen,) = owner_gets(study, "api/elites")["ids"]
+    assert owner_gets(study, f"elite/{seen}/thumbnail") == 3
+    archive.add([[4.0]], [1], [[0]])
+    study.judge.enough()
+    assert study.judge(*study.sides(2)[0]).count() == 0
+    assert owner_gets(study, "api/elites")["objective"] == [1]
+    assert owner_gets(study, f"elite/{seen}/solution.json")["solution"] == [3]
 
 
 @pytest.mark.parametrize("measures", [np.empty((5, 0)), np.full((5, 2), np.nan)])

@@ -1,7 +1,9 @@
+import random
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from ribs_qdhf import DistanceJudge, Judgments
 from ribs_qdhf.feedback.answers import Answer, keys_of
 from ribs_qdhf.feedback.consistency import MIN_WEIGHT, Panel
 from ribs_qdhf.feedback.database import StoreError
+from ribs_qdhf.feedback.ledger import Ledger
 from ribs_qdhf.feedback.store import AnswerStore, RecordedJudge
 
 FEATURES = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
@@ -112,6 +115,10 @@ def test_other_features_are_refused(path):
         RecordedJudge(DistanceJudge("features"), store)(*items)
 
 
+def panel_of(answers):
+    return Panel(Ledger().extended([(n, *answer.triplet, *answer[1:]) for n, answer in enumerate(answers)]))
+
+
 def test_weights_approach_the_squared_reliability():
     rng, rates = np.random.default_rng(0), {"perfect": 0, "fair": 0.1, "poor": 0.25, "guessing": 0.5}
     answers = [
@@ -120,7 +127,7 @@ def test_weights_approach_the_squared_reliability():
         for n in range(3000)
         for showing in (0, 1)
     ]
-    people = Panel(answers).participants
+    people = panel_of(answers).participants
     for name, rate in rates.items():
         assert people[name].weight == pytest.approx(max(MIN_WEIGHT, (1 - 2 * rate) ** 2), abs=0.04)
 
@@ -128,5 +135,41 @@ def test_weights_approach_the_squared_reliability():
 def test_the_consistent_outvote_the_careless_and_a_withdrawn_answer_has_no_vote():
     always_left = [Answer((n, -1 - s, -2 + s), 0, "lazy", s) for n in range(10) for s in (0, 1)]
     disputed = [Answer((99, 1, 2), 0, "lazy"), Answer((99, 2, 1), 0, "keen")]
-    assert Panel(always_left + disputed).verdict((99, 1, 2)) == (1, pytest.approx(1 - MIN_WEIGHT / 0.8))
-    assert Panel([disputed[1], Answer((99, 2, 1), None, "keen")]).support((99, 2, 1), 0) == 0
+    triplet, choice, weight = (column[-1] for column in panel_of(always_left + disputed).verdicts())
+    assert (triplet.tolist(), choice, weight) == ([99, 1, 2], 1, pytest.approx(1 - MIN_WEIGHT / 0.8))
+    withdrawn = panel_of([disputed[1], Answer((99, 2, 1), None, "keen")])
+    assert withdrawn.support(np.array([[99, 2, 1]]), np.array([0])) == [0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_panel_agrees_with_a_count_by_hand(seed):
+    rng = random.Random(seed)
+    keys = keys_of(FEATURES[:4])
+    answers = [
+        Answer(
+            tuple(rng.sample(keys, 3)),
+            rng.choice([0, 0, 1, 1, -1, None]),
+            rng.choice("abc"),
+            rng.randrange(2),
+        )
+        for _ in range(20 * seed)
+    ]
+    said = {
+        (name, showing, reference, frozenset(pair)): pair[choice] if choice in (0, 1) else choice
+        for (reference, *pair), choice, name, showing in answers
+    }
+    panel = panel_of(answers)
+    assert panel.participants.keys() == {key[0] for key, pick in said.items() if pick is not None}
+    for name, person in panel.participants.items():
+        own = {key[1:]: pick for key, pick in said.items() if key[0] == name and pick is not None}
+        twice = [(pick, own.get((0, *key[1:]))) for key, pick in own.items() if key[0]]
+        alike = [a == b for a, b in twice if a in keys and b in keys]
+        assert (person.answers, person.repeats, person.agreed) == (len(own), len(alike), sum(alike))
+    for reference, first, second in permutations(keys, 3):
+        balance = sum(
+            panel.participants[name].weight * (1 if pick == second else -1)
+            for (name, _, *question), pick in said.items()
+            if question == [reference, {first, second}] and pick in keys
+        )
+        support = panel.support(np.array([[reference, first, second]]), np.array([1]))
+        assert support == pytest.approx(np.clip(balance, 0, 1))

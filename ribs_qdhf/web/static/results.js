@@ -17,7 +17,7 @@ function show({ names, participants, participant_url, overall, pairs }) {
   $("#overall").replaceChildren(...overall.map((tally) => card(tally, names)));
   $("#pairs").hidden = pairs.length < 2;
   fillTable($("#pairs table"), pairs.map(({ title, tallies }, place) =>
-    [title || `Pair ${place + 1}`, ...tallies.map(({ a, b }) => `${a} to ${b}`)]));
+    [title || `Pair ${place + 1}`, ...tallies.map(({ a = 0, b = 0 }) => `${a} to ${b}`)]));
   showInvitation(participant_url);
 }
 

@@ -85,6 +85,29 @@ def test_the_next_triplet_is_loaded_and_an_unsent_answer_outlasts_tab_and_server
     assert asked.result(5).tolist() == [0, 1, 0]
 
 
+def test_a_card_that_was_answered_elsewhere_leaves_the_screen(study, new_page):
+    study.ask(5)
+    page = new_page(study.judge.participant_url + "?name=Ada")
+    first = card(page)
+    assert study.answer("Ada", 1)[0]["id"] == first
+    expect(page.locator("#triplet[data-card]")).not_to_have_attribute("data-card", first)
+
+
+def test_an_answer_whose_pictures_are_gone_is_not_taken_back(study, new_page):
+    asked = study.ask(1)
+    page = new_page(study.judge.participant_url + "?name=Ada")
+    card(page)
+    page.keyboard.press("ArrowLeft")
+    saved(page, 1)
+    asked.result(5)
+    study.judge._desk.items.clear()  # As after a restart.
+    page.reload()
+    saved(page, 1)
+    page.keyboard.press("u")
+    expect(page.locator("#undo")).to_have_attribute("aria-disabled", "true")
+    assert choices(study) == [0]
+
+
 def test_it_works_where_the_browser_denies_storage_as_in_a_notebooks_frame(study, new_page):
     asked = study.ask(2)
     page = new_page("about:blank")
@@ -143,7 +166,7 @@ def test_the_gallery_lays_elites_out_by_their_axes_and_downloads_one(new_page):
             assert read(json.loads(download.value.path().read_text())) == best
 
 
-def test_the_blind_study_hides_the_sides_and_tallies_with_wilson_intervals(tmp_path, new_page):
+def test_the_blind_study_hides_the_sides_and_tallies_with_wilson_intervals(tmp_path, new_page, capsys):
     pairs = [
         Pair(
             Grid(np.arange(4) + 9 * n, lambda x: f"good {x}"),
@@ -177,5 +200,7 @@ def test_the_blind_study_hides_the_sides_and_tallies_with_wilson_intervals(tmp_p
     wilson = [(0.75 + z**2 / 40 + sign * half) / (1 + z**2 / 20) for sign in (-1, 1)]
     assert preferred.interval == pytest.approx(wilson)
     assert (diverse.neither, diverse.share) == (20, None)
+    assert "other pairs" not in capsys.readouterr().out
     with BlindStudy(pairs[:1], ("ours", "theirs"), tmp_path / "votes.sqlite") as study:
         assert study.tally()["diverse"].neither == 1
+    assert "other pairs" in capsys.readouterr().out

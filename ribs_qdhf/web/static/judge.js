@@ -6,7 +6,7 @@ import * as outbox from "./outbox.js";
 import { inTab } from "./storage.js";
 
 const FIRST = 0, SECOND = 1, CANT_TELL = -1;
-const POLL_MS = 1000, FIRST_RETRY_MS = 25, DOUBLE_CLICK_MS = 300, UNDO_DEPTH = 20, MOVES_AT_ONCE = 100;
+const POLL_MS = 1000, DOUBLE_CLICK_MS = 300, UNDO_DEPTH = 20, MOVES_AT_ONCE = 100;
 
 const about = await api("api/about").catch(() => ({}));
 showAbout(about);
@@ -37,17 +37,21 @@ function upcoming() {
   return (state?.hand ?? []).filter((card) => !answered.get(card.id));
 }
 
+/** Without a server there are none, but a picture that cannot be drawn can still be skipped. */
+function drawingsOf(card) {
+  const orReason = (error) => (error.status === 500 ? { text: error.message } : Promise.reject(error));
+  return Promise.all(card.items.map((item) => load(item.url).catch(orReason))).catch(() => null);
+}
+
 async function present(card) {
   current = card;
   shown = null;
   delete $("#triplet").dataset.card;
   if (!card) return;
   $("#triplet").ariaBusy = "true";
-  // Without a server there is no picture, but one that cannot be drawn can still be skipped.
-  const orReason = (error) => (error.status === 500 ? { text: error.message } : null);
-  const drawings = await Promise.all(card.items.map((item) => load(item.url).catch(orReason)));
+  const drawings = await drawingsOf(card);
   if (current !== card) return;
-  if (drawings.includes(null)) return present(null); // The next reply tries again.
+  if (!drawings) return present(null); // The next reply tries again.
   const described = card.items.map((item, place) => drawings[place].text ?? (item.caption || "a picture"));
   $("#triplet").querySelectorAll(".frame").forEach((frame, place) => draw(frame, drawings[place], described[place]));
   $("#triplet").ariaBusy = "false";
@@ -116,9 +120,14 @@ function choose(choice, button) {
   update();
 }
 
-function undo() {
+async function undo() {
   if (!history.length || !state?.wanted) return;
   const card = history.pop();
+  // An answer is taken back only if it can be given again. A resumed server may no longer have its pictures.
+  if (!(await drawingsOf(card))) {
+    history.length = 0;
+    return update();
+  }
   send(card, null);
   present(card);
   update();
@@ -158,14 +167,25 @@ $("#confirm form").onsubmit = async (event) => {
   wake();
 };
 
+document.onvisibilitychange = () => wake();
+
+let bell = null;
+
+/** Ends when a round opens, or after a second. One is shared, since a browser has few connections. */
+function nextRound() {
+  return (bell ??= api(`api/bell?heard=${state.rings}`).catch(() => sleep(POLL_MS)).finally(() => (bell = null)));
+}
+
 /** One request at a time, so that moves arrive in order and no reply is older than the one before. */
 async function keepInSync() {
-  for (let wait = FIRST_RETRY_MS, refused = 0; ; ) {
-    const moves = outbox.waiting().slice(0, MOVES_AT_ONCE);
+  for (let refused = 0; ; ) {
+    const moves = outbox.waiting().slice(0, MOVES_AT_ONCE), held = current;
+    const woken = new Promise((resolve) => (wake = resolve));
     let failed = false;
     try {
-      state = await api("api/sync", { name, moves: moves.map(({ name, ticket, choice }) => ({ name, ticket, choice })) });
+      state = await api("api/sync", { name, moves, on_screen: held?.ticket });
       outbox.acknowledge(moves);
+      if (state.answered_elsewhere && current === held) present(null); // In another tab, or on another device.
       refused += state.refused;
       showTrouble(refused ? `The server did not recognise ${refused} of your answers.` : "");
       showAbout(state);
@@ -178,10 +198,7 @@ async function keepInSync() {
     update();
     if (state?.finished && !failed) break;
     if (outbox.waiting().length && !failed) continue;
-    // With no card in reserve, ask again soon, and then less and less often.
-    wait = moves.length && !failed ? FIRST_RETRY_MS : Math.min(1.3 * wait, POLL_MS);
-    const woken = new Promise((resolve) => (wake = resolve));
-    await Promise.race([woken, sleep(upcoming().length < 2 || failed ? wait : POLL_MS)]);
+    await Promise.race([woken, upcoming().length < 2 && !failed ? nextRound() : sleep(POLL_MS)]);
   }
   // The owner sees the result, unless they came back to this view on purpose.
   if (state.owner && !about.finished) location.assign("gallery");

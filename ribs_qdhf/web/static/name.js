@@ -20,7 +20,7 @@ function ask(introduction, current) {
   return new Promise((resolve) => {
     dialog.onclose = () => {
       dialog.remove();
-      resolve(tidy(field.value) || current || `Guest ${crypto.getRandomValues(new Uint16Array(1))[0]}`);
+      resolve(tidy(field.value) || current || `Guest ${crypto.getRandomValues(new Uint32Array(1))[0]}`);
     };
   });
 }

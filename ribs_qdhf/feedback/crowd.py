@@ -1,30 +1,28 @@
 """Crowd work: triplets go out as pictures and a CSV, and the filled-in CSV comes back."""
 
-import csv
 import html
-import io
 import os
-import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Container
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from ribs_qdhf.feedback.answers import Answer, Triplet, clean_name, keys_of
+from ribs_qdhf.feedback.consistency import REPEAT_EVERY
 from ribs_qdhf.feedback.judges import CANT_TELL, FIRST, SECOND
 from ribs_qdhf.feedback.media import Show, encode, solution_id
 from ribs_qdhf.feedback.selection import TripletDeck
-from ribs_qdhf.feedback.store import AnswerStore
-from ribs_qdhf.feedback.tables import csv_text
+from ribs_qdhf.feedback.store import FILE_NAME, AnswerStore
+from ribs_qdhf.feedback.tables import letters, read_csv, spreadsheet
 from ribs_qdhf.rows import Rows, distinct, take
 from ribs_qdhf.validation import check_count
 
-ANSWERS, SHEET, PAGE = "judgments.sqlite", "triplets.csv", "triplets.html"
+SHEET, PAGE, PICTURES = "triplets.csv", "triplets.html", "pictures"
 MAX_TRIPLETS = 100_000
-MAX_CSV_BYTES = 64 * 2**20
-_REPEAT_EVERY = 10
 _PARTICIPANT_COLUMNS = ("participant", "workerid", "worker", "name")
 _CHOICES = {
     **dict.fromkeys(("a", "first", "left"), FIRST),
@@ -63,13 +61,17 @@ def export_triplets(
     rng = np.random.default_rng(seed)
     drawn = TripletDeck(len(elites["solution"]), rng).draw(count)
     # Each repeat follows its original by 5 to 20 rows, so that one person's share tends to hold both.
-    originals = np.arange(0, len(drawn) - _REPEAT_EVERY + 1, _REPEAT_EVERY)
+    originals = np.arange(0, len(drawn) - REPEAT_EVERY + 1, REPEAT_EVERY)
     places = np.concatenate([np.arange(len(drawn)), originals + rng.uniform(5, 20, len(originals))])
     order = np.argsort(places)
     rows = np.concatenate([drawn, drawn[originals][:, [0, 2, 1]]])[order].tolist()
 
     used = np.unique(drawn)
-    cells = {item: _exhibit(folder, elites["solution"][item], show) for item in used.tolist()}
+    try:
+        cells = {item: _exhibit(folder, elites["solution"][item], show) for item in used.tolist()}
+    except BaseException:
+        shutil.rmtree(folder / PICTURES, ignore_errors=True)  # Or the next try would refuse the folder.
+        raise
     keys = keys_of(elites["features"])
     sheet: dict[str, tuple[Triplet, int]] = {}
     table, page = [], [_PAGE_START]
@@ -81,11 +83,10 @@ def export_triplets(
         shown = {"reference": cells[reference][0], "a": cells[a][0], "b": cells[b][0]}
         table.append({"id": name, **shown, "answer": "", "participant": ""})
         page.append(f"<tr><th>{name}<td>{cells[a][1]}<td>{cells[reference][1]}<td>{cells[b][1]}</tr>")
-    with AnswerStore(folder / ANSWERS) as store:
+    with AnswerStore(folder / FILE_NAME) as store:
         store.add_sheet(sheet, elites["features"][used])
     (folder / PAGE).write_text("\n".join(page), "utf-8")
-    # Without the byte order mark, Excel would misread text solutions.
-    (folder / SHEET).write_text(csv_text(table), "utf-8-sig", newline="")
+    (folder / SHEET).write_bytes(spreadsheet(table))
     return folder / SHEET
 
 
@@ -94,8 +95,8 @@ def _exhibit(folder: Path, solution: np.ndarray, show: Show) -> tuple[str, str]:
     media = encode(show(solution))
     if media.type == "text/plain":
         return media.content.decode(), html.escape(media.content.decode())
-    name = f"pictures/{solution_id(solution)}{media.suffix}"
-    (folder / "pictures").mkdir(parents=True, exist_ok=True)
+    name = f"{PICTURES}/{solution_id(solution)}{media.suffix}"
+    (folder / PICTURES).mkdir(parents=True, exist_ok=True)
     (folder / name).write_bytes(media.content)
     return name, f'<img src="{name}" alt="" loading="lazy">'
 
@@ -138,19 +139,21 @@ def import_answers(
         participant: The name for rows that give none.
     """
     report = ImportReport()
-    with AnswerStore(Path(folder, ANSWERS), create=False) as store:
+    with AnswerStore(Path(folder, FILE_NAME), create=False) as store:
         store.sync_every_commit()
         if not (sheet := store.sheet()):
             raise ValueError(f"No triplets were exported to {folder}. Name the folder that holds {SHEET}.")
         stored = store.history().values()
         given = {(answer.triplet, answer.participant): answer.choice for answer in stored}
         new = []
-        for line, (name, reply, who) in _rows(Path(file)):
-            if not reply and name.lower() in sheet:
-                report.unanswered.append(line)
-                continue
+        for line, (ids, replies, *people) in read_csv(Path(file), ("id", "answer"), _PARTICIPANT_COLUMNS):
             try:
-                answer = _answer(sheet, name, reply, who or participant)
+                name = _exported_id(ids, sheet)
+                if not replies:
+                    report.unanswered.append(line)
+                    continue
+                triplet, showing = sheet[name]
+                answer = Answer(triplet, _choice(replies), _name(next(chain(*people), participant)), showing)
             except ValueError as error:
                 report.problems[line] = str(error)
                 continue
@@ -169,60 +172,29 @@ def import_answers(
     return report
 
 
-def _answer(sheet: dict[str, tuple[Triplet, int]], name: str, reply: str, who: str) -> Answer:
-    if name.lower() not in sheet:
-        raise ValueError(f"{name[:40]!r} is not the id of an exported triplet.")
+def _exported_id(cells: list[str], sheet: Container[str]) -> str:
+    """A platform may add an id of its own."""
+    for cell in cells:
+        if cell.lower() in sheet:
+            return cell.lower()
+    raise ValueError(f"{_quoted(cells[:1] or [''])} is not the id of an exported triplet.")
+
+
+def _choice(replies: list[str]) -> int:
     # Numbers are refused: 1 is the first candidate to some people, and the second to others.
-    choice = _CHOICES.get(reply if reply == "?" else _letters(reply))
+    choice, *others = {_CHOICES.get(reply if reply == "?" else letters(reply)) for reply in replies}
+    if others:
+        raise ValueError(f"The row has different answers, {_quoted(replies)}. Give each a row, with a name.")
     if choice is None:
-        raise ValueError(f"The answer {reply[:40]!r} is not A, B or ? (can't tell).")
-    if "\N{REPLACEMENT CHARACTER}" in who:
-        raise ValueError(f'The name {who[:40]!r} is not UTF-8. Save the file as "CSV UTF-8".')
-    triplet, showing = sheet[name.lower()]
-    return Answer(triplet, choice, clean_name(who), showing)
+        raise ValueError(f"The answer {_quoted(replies)} is not A, B or ? (can't tell).")
+    return choice
 
 
-def _letters(text: str) -> str:
-    return re.sub(r"[\W_]", "", text).lower()
+def _name(cell: str) -> str:
+    if "\N{REPLACEMENT CHARACTER}" in cell:
+        raise ValueError(f'The name {_quoted([cell])} is not UTF-8. Save the file as "CSV UTF-8".')
+    return clean_name(cell)
 
 
-def _rows(file: Path) -> Iterator[tuple[int, tuple[str, str, str]]]:
-    """Yields the line, and the id, answer and participant, of each row below the header that has content."""
-    if file.stat().st_size > MAX_CSV_BYTES:
-        raise ValueError(f"{file} is larger than the limit of {MAX_CSV_BYTES // 2**20} MiB.")
-    text = file.read_text("utf-8-sig", errors="replace") + "\n\n"
-    if "\0" in text[:10]:
-        raise ValueError(f'{file} is a workbook or UTF-16. Save it as "CSV UTF-8".')
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
-        try:
-            header = next(filter(_columns, reader), None)
-        except csv.Error:  # Under the wrong separator, a quotation can seem to run on for ever.
-            continue
-        if header:
-            break
-    else:
-        raise ValueError(f'{file} has no header with the columns id and answer. Save it as "CSV UTF-8".')
-    columns, line = _columns(header), reader.line_num + 1
-    last_line = text.count("\n")
-    try:
-        for row in reader:
-            if row and reader.line_num == last_line:  # That line is empty, unless it is inside a cell.
-                raise csv.Error("a quotation mark is never closed.")
-            if "".join(row).strip() and row != header:
-                name, reply, *people = ("".join(row[column : column + 1]).strip() for column in columns)
-                yield line, (name, reply, next(filter(None, people), ""))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"{file}, line {line}: {error}") from error
-
-
-def _columns(row: list[str]) -> list[int]:
-    """Where a header has the id, the answer and any participant. Crowd platforms write ``Input.id``."""
-    names = [_letters(cell.rpartition(".")[2]) for cell in row]
-    if not {"id", "answer"} <= set(names):
-        return []
-    # A platform returns our empty answer column as Input.answer, and then its own.
-    answer = len(names) - 1 - names[::-1].index("answer")
-    people = [names.index(name) for name in _PARTICIPANT_COLUMNS if name in names]
-    return [names.index("id"), answer, *people]
+def _quoted(cells: list[str]) -> str:
+    return " and ".join(repr(cell[:40]) for cell in cells)

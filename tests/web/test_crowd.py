@@ -6,6 +6,7 @@ from PIL import Image
 
 from ribs_qdhf.feedback.crowd import export_triplets, import_answers
 from ribs_qdhf.feedback.store import AnswerStore
+from ribs_qdhf.feedback.tables import csv_text
 
 VALUES = np.random.default_rng(0).permutation(2 ** np.arange(8)).astype(np.uint8)[:, None]
 ELITES = {"solution": VALUES, "features": VALUES * 1.0}
@@ -102,3 +103,22 @@ def test_text_solutions_stay_text(tmp_path):
 def test_an_export_never_overwrites(tmp_path, filled):
     with pytest.raises(FileExistsError):
         export_triplets(tmp_path, ELITES, str, 5)
+
+
+def test_a_failed_export_can_be_tried_again(tmp_path):
+    pictures = iter([np.zeros((4, 4))] * 2)
+    with pytest.raises(TypeError, match="show"):
+        export_triplets(tmp_path, ELITES, lambda x: next(pictures, None), 5)
+    assert len(read(export_triplets(tmp_path, ELITES, str, 5))) == 5
+
+
+def test_of_two_columns_with_one_name_neither_is_ignored(tmp_path, filled):
+    (first, _), (second, _) = filled[:2]
+    (tmp_path / "in.csv").write_text(f"id,Input.id,answer,answer\n7,{first},A,left\n8,{second},A,B\n")
+    report = import_answers(tmp_path, tmp_path / "in.csv")
+    assert (report.added, list(report.problems)) == (1, [3])
+    assert "different answers, 'A' and 'B'" in report.problems[3]
+
+
+def test_no_formula_starts_where_a_spreadsheet_may_split_a_cell():
+    assert csv_text([{"name": "a;=1\t @b", "n": -1}]) == "name,n\r\na;'=1\t' @b,-1\r\n"

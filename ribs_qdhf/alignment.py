@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
-from ribs_qdhf.archives.novelty import MAX_NEIGHBORS, checked_ranges, in_unit_ranges
-from ribs_qdhf.validation import check_array, check_count
+from ribs_qdhf.archives.novelty import MAX_NEIGHBORS, in_unit_ranges
+from ribs_qdhf.validation import check_array, check_count, check_ranges
 
 _MOST_SOLUTIONS = 20_000
 _JITTER = 1e-10
@@ -57,7 +57,7 @@ def estimate_alignment(
         )
     points = points.reshape(len(values), -1)
     if ranges is not None:
-        low, high = checked_ranges(check_array("ranges", ranges, (2,), rows=points.shape[1]))
+        low, high = check_ranges(check_array("ranges", ranges, (2,), rows=points.shape[1]))
     elif wrap:
         raise ValueError("wrap needs ranges, to know where each axis meets itself.")
     else:

@@ -11,7 +11,7 @@ from ribs.emitters import EmitterBase
 
 from ribs_qdhf.archives.learned import LearnedArchiveBase
 from ribs_qdhf.archives.multi import MultiMeasureArchive
-from ribs_qdhf.archives.ranking import roulette
+from ribs_qdhf.archives.sampling import roulette
 from ribs_qdhf.validation import check_array, check_count
 
 Mutate = Callable[[np.ndarray, float, np.random.Generator], ArrayLike]

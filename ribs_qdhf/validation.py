@@ -1,6 +1,6 @@
 """Checks of user input, run before anything is changed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ribs_qdhf.rows import Rows
+
+MAX_CELLS = 10_000_000
 
 Layout = dict[str, tuple[tuple[int, ...], np.dtype]]
 """The shape of one row, and the dtype, of each field."""
@@ -50,6 +52,24 @@ def _converted(name: str, values: ArrayLike, dtype: DTypeLike) -> np.ndarray:
             return np.asarray(values, dtype=dtype)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Could not read {name} as an array of {np.dtype(dtype)}: {error}") from error
+
+
+def check_dims(dims: Collection[int], grid: str = "the grid") -> None:
+    """Checks the shape of a grid."""
+    if np.ndim(dims) != 1 or len(dims) == 0:  # type: ignore[arg-type]
+        raise ValueError(f"dims must give the number of cells along each axis, but got {dims!r}.")
+    cells = 1
+    for dim in dims:
+        cells *= check_count("Each of dims", dim)
+    check_count(f"The number of cells in {grid}", cells, maximum=MAX_CELLS)
+
+
+def check_ranges(ranges: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the lows and the highs of ``(low, high)`` pairs."""
+    low, high = check_array("ranges", ranges, (2,)).T.copy()
+    if len(low) == 0 or (low >= high).any():
+        raise ValueError(f"ranges must give each axis a low below its high, but got {ranges!r}.")
+    return low, high
 
 
 def check_triplets(triplets: ArrayLike | None, items: int) -> np.ndarray:

@@ -9,11 +9,11 @@ from ribs.archives import ArrayStore, CVTArchive, GridArchive
 from scipy.spatial import KDTree
 
 from ribs_qdhf.archives.learned import LearnedArchiveBase, with_features
+from ribs_qdhf.archives.ranking import first_best_per_cell
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.rows import Rows, take
-from ribs_qdhf.validation import check_array, check_count
+from ribs_qdhf.validation import check_array, check_count, check_dims
 
-MAX_CELLS = 10_000_000
 _GROWTH_MARGIN = 0.01  # Of the width. Without it, every step outward would re-insert all elites.
 _OUTLIER_WIDTHS = 5
 
@@ -22,6 +22,7 @@ class _LearnedCells(LearnedArchiveBase):
     """Stretches a pyribs archive over the unit box to bounds that follow the data."""
 
     cells: int
+    threshold_min: float
     index_of: Callable[[ArrayLike], np.ndarray]
     _store: ArrayStore
     _grow_bounds: bool
@@ -76,13 +77,13 @@ class _LearnedCells(LearnedArchiveBase):
 
     def _fill(self, rows: Rows) -> np.ndarray:
         cells = self.index_of(rows["measures"])
-        best_first = np.argsort(-rows["objective"], kind="stable")
-        occupied, first = np.unique(cells[best_first], return_index=True)
-        elites = take(rows, best_first[first])
+        kept = first_best_per_cell(cells, rows["objective"])
+        elites = take(rows, kept)
         super(LearnedArchiveBase, self).add(**elites)
-        # add() starts each threshold afresh, which would make CMA-MAE explore everything again.
-        self._store.add(occupied, {**elites})
-        return best_first[first]
+        if self.threshold_min > -np.inf:
+            # add() starts each threshold afresh, which would make CMA-MAE explore everything again.
+            self._store.add(cells[kept], {**elites})
+        return kept
 
     def _clear_elites(self) -> None:
         super(LearnedArchiveBase, self).clear()
@@ -149,16 +150,6 @@ class LearnedMeasureArchive(_LearnedCells, GridArchive):
         held = self._held()
         GridArchive.retessellate(self, new_dims)
         self._reinsert(held)  # GridArchive leaves the elites counted twice in its statistics.
-
-
-def check_dims(dims: Collection[int]) -> None:
-    """Checks the shape of a grid."""
-    if np.ndim(dims) != 1 or len(dims) == 0:  # type: ignore[arg-type]
-        raise ValueError(f"dims must give the number of cells along each axis, but got {dims!r}.")
-    cells = 1
-    for dim in dims:
-        cells *= check_count("Each of dims", dim)
-    check_count("The number of cells", cells, maximum=MAX_CELLS)
 
 
 class LearnedMeasureCVTArchive(_LearnedCells, CVTArchive):

@@ -3,27 +3,14 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 from ribs.archives import ArrayStore, GridArchive
 
 from ribs_qdhf.archives.novelty import Novelty
-from ribs_qdhf.archives.ranking import check_sample, roulette
+from ribs_qdhf.archives.ranking import first_best_per_cell
+from ribs_qdhf.archives.sampling import check_sample, roulette
 from ribs_qdhf.archives.stored import add_one
 from ribs_qdhf.rows import Rows, join, take
-
-
-@njit(cache=True, nogil=True)
-def _new_elites(cells: np.ndarray, objective: np.ndarray, status: np.ndarray) -> np.ndarray:
-    """A grid gives a status to every row that beat the old elite, but keeps only each cell's first best."""
-    accepted = status.nonzero()[0]
-    won, best = np.zeros(len(cells), np.bool_), -1
-    for row in accepted[np.argsort(cells[accepted], kind="mergesort")]:
-        if best < 0 or cells[row] != cells[best]:
-            won[row], best = True, row
-        elif objective[row] > objective[best]:
-            won[best], won[row], best = False, True, row
-    return won
 
 
 class _WatchedGrid(GridArchive):
@@ -50,9 +37,12 @@ class _WatchedGrid(GridArchive):
         info = super().add(solution, objective, measures, **fields)
         cells = self._last_cells
         # Rounded as the grid rounds them, so that both pick the same winners.
-        values = np.asarray(objective, self.dtypes["objective"]).astype(float)
+        values = np.asarray(objective, self.dtypes["objective"])
+        # A grid gives a status to every row that beat the old elite, but keeps only the best in each cell.
+        won, best = np.zeros(len(cells), bool), first_best_per_cell(cells, values)
+        won[best] = info["status"][best]
         rows = {"solution": solution, "objective": objective, "measures": measures, **fields}
-        self._watch(rows, cells, _new_elites(cells, values, info["status"]))
+        self._watch(rows, cells, won)
         return info
 
     def add_single(
@@ -98,9 +88,8 @@ class NoveltyGridArchive(_WatchedGrid):
 
     def sample_elites(self, n: Any, replace: bool = True) -> Rows:
         """Draws ``n`` elites in proportion to their novelty."""
-        return self._store.retrieve(
-            self._store.occupied_list[roulette(self._rng, self.novelty(), n, replace)]
-        )[1]
+        drawn = roulette(self._rng, self.novelty(), n, replace)
+        return self._store.retrieve(self._store.occupied_list[drawn])[1]
 
     def clear(self) -> None:
         """Drops the elites and the history."""

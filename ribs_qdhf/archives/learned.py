@@ -1,5 +1,7 @@
 """What every archive with learned measures does, however it arranges its elites."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -41,6 +43,7 @@ class LearnedArchiveBase(ArchiveBase):
 
     measure_dim: int
     novelty_neighbors = 0
+    _batch: tuple[np.ndarray, np.ndarray] | None = None  # Features, and their measures.
 
     def _start_learning(
         self, model: MeasureModel | None, reserve: int, align: bool, seed: int | None
@@ -58,7 +61,16 @@ class LearnedArchiveBase(ArchiveBase):
 
     def encode(self, features: ArrayLike) -> np.ndarray:
         """Returns the current ``(n, measure_dim)`` measures of ``(n, feature_dim)`` features."""
-        return self._encode(self._check_features(features), self._encoder)
+        return self._measures_of(self._check_features(features))
+
+    @contextmanager
+    def encoding_once(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        """Yields the measures of checked features, and reuses them meanwhile for that very array."""
+        self._batch = features, self._encode(features, self._encoder)
+        try:
+            yield self._batch[1]
+        finally:
+            del self._batch
 
     def encode_jacobian(self, features: ArrayLike) -> np.ndarray:
         """Returns the ``(n, measure_dim, feature_dim)`` derivatives of :meth:`encode`."""
@@ -119,10 +131,15 @@ class LearnedArchiveBase(ArchiveBase):
         given.pop("threshold", None)
         given.pop("index", None)
         rows = check_rows(self._layout, given)
-        return {**rows, "measures": self._encode(rows["features"], self._encoder)}
+        return {**rows, "measures": self._measures_of(rows["features"])}
 
     def _check_features(self, features: ArrayLike) -> np.ndarray:
         return check_array("features", features, (self.feature_dim,), dtype=self.dtypes["features"])
+
+    def _measures_of(self, features: np.ndarray) -> np.ndarray:
+        if self._batch and features is self._batch[0]:
+            return self._batch[1]
+        return self._encode(features, self._encoder)
 
     def _encode(self, features: np.ndarray, encoder: Encoder) -> np.ndarray:
         return check_array("measures", encoder(features), (self.measure_dim,), dtype=self.dtypes["measures"])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from ribs.archives import ArchiveBase, ArchiveStats, ArrayStore
 
-from ribs_qdhf.archives.ranking import check_sample
+from ribs_qdhf.archives.sampling import check_sample
 from ribs_qdhf.archives.stored import add_one
 from ribs_qdhf.rows import Rows, take
 from ribs_qdhf.validation import Layout, check_array, check_rows, layout_of

@@ -13,19 +13,11 @@ from ribs_qdhf.archives.neighbor_lists import (
     share_beaten,
     update_novelty,
 )
-from ribs_qdhf.validation import check_array, check_count
+from ribs_qdhf.validation import check_array, check_count, check_ranges
 
 MAX_NEIGHBORS = 1_000
 _SPARE_ENTRIES = 8
 _FARTHEST = 1e15  # In widths of a range. Its square fits a float32.
-
-
-def checked_ranges(ranges: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the lows and the highs of ``(low, high)`` pairs."""
-    low, high = check_array("ranges", ranges, (2,)).T.copy()
-    if len(low) == 0 or (low >= high).any():
-        raise ValueError(f"ranges must give each axis a low below its high, but got {ranges!r}.")
-    return low, high
 
 
 def in_unit_ranges(
@@ -56,7 +48,7 @@ class Novelty:
     def __init__(
         self, ranges: ArrayLike, *, wrap: bool = False, neighbors: int = 20, history: int = 2500
     ) -> None:
-        self.lower_bounds, self.upper_bounds = checked_ranges(ranges)
+        self.lower_bounds, self.upper_bounds = check_ranges(ranges)
         self.measure_dim = len(self.lower_bounds)
         self.wrap = bool(wrap)
         self.neighbors = check_count("neighbors", neighbors, maximum=MAX_NEIGHBORS)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ribs_qdhf.archives.novelty import Novelty
-from ribs_qdhf.archives.ranking import pareto_ranks, roulette
+from ribs_qdhf.archives.ranking import pareto_ranks
+from ribs_qdhf.archives.sampling import roulette
 from ribs_qdhf.archives.stored import StoredArchive
 from ribs_qdhf.rows import Rows, take
 from ribs_qdhf.validation import check_rows, layout_of

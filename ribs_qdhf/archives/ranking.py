@@ -1,4 +1,4 @@
-"""Ranking solutions, and drawing parents by weight."""
+"""Ranking solutions: within a cell, and by Pareto front."""
 
 import numpy as np
 from numba import njit
@@ -7,6 +7,26 @@ from numpy.typing import ArrayLike
 from ribs_qdhf.validation import check_array
 
 _BLOCK = 64  # Loops over whole blocks leave the vectoriser no remainder.
+
+
+def first_best_per_cell(cells: np.ndarray, objective: np.ndarray) -> np.ndarray:
+    """The row that a grid keeps in each cell, in order of the cells."""
+    # Sorting these keys is several times as fast as a stable argsort of the cells.
+    keys = cells.astype(np.int64) << 32 | np.arange(len(cells))
+    keys.sort()
+    return _first_best(keys, objective.astype(float, copy=False))
+
+
+@njit(cache=True, nogil=True)
+def _first_best(keys: np.ndarray, objective: np.ndarray) -> np.ndarray:
+    best, count = np.empty(len(keys), np.int64), 0
+    for at in range(len(keys)):
+        row = keys[at] & 0xFFFFFFFF
+        if at == 0 or keys[at] >> 32 != keys[at - 1] >> 32:
+            best[count], count = row, count + 1
+        elif objective[row] > objective[best[count - 1]]:
+            best[count - 1] = row
+    return best[:count]
 
 
 @njit(cache=True, nogil=True)
@@ -55,24 +75,3 @@ def pareto_ranks(scores: ArrayLike) -> np.ndarray:
     levels = _levels(columns, columns.argsort(axis=1))
     sums = levels.sum(axis=0)
     return _fronts(levels, sums, (-sums).argsort())
-
-
-def check_sample(size: int, n: int, replace: bool) -> None:
-    """Refuses a sample that an archive of this ``size`` cannot give, with the errors that pyribs raises."""
-    if size == 0:
-        raise IndexError("No elements in archive.")
-    if not replace and n > size:
-        raise ValueError(f"Cannot sample {n} of {size} elites with replace=False.")
-
-
-def roulette(rng: np.random.Generator, weights: np.ndarray, n: int, replace: bool = True) -> np.ndarray:
-    """Draws ``n`` positions in proportion to ``weights``, or evenly if those are all zero."""
-    check_sample(len(weights), n, replace)
-    if not replace:
-        return np.argsort(-np.log(np.maximum(weights, 1e-300, dtype=float)) - rng.gumbel(size=len(weights)))[
-            :n
-        ]
-    totals = weights.cumsum(dtype=float)
-    if totals[-1] == 0:
-        return rng.integers(len(weights), size=n)
-    return totals[:-1].searchsorted(rng.random(n) * totals[-1], side="right")

@@ -1,21 +1,27 @@
 """Keeps a fixed number of points apart: when there is one too many, the worse of the closest two goes."""
 
-import numpy as np
-from numba import njit
+from typing import Any
 
-_FAR = np.float32(3e38)
-_BLOCK = 64
+import numpy as np
+
+from ribs_qdhf.archives import point_index as near
+from ribs_qdhf.archives.simd import inlined, kernel
 
 
 class Spacing:
     """The points, each one's objective, and each one's nearest neighbour, in ``capacity`` slots."""
 
+    _index: near.Index | None = None  # Made on first use, and never stored.
+
     def __init__(self, capacity: int, measure_dim: int) -> None:
         self.count = 0
-        self._points = np.zeros((measure_dim, capacity), np.float32)  # Axis by axis, for SIMD.
+        self._points = np.zeros((measure_dim, capacity), np.float32)
         self._objective = np.zeros(capacity)
         self._gaps = np.zeros(capacity, np.float32)
         self._nearest = np.zeros(capacity, np.int32)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_index"}
 
     @property
     def objective(self) -> np.ndarray:
@@ -27,123 +33,87 @@ class Spacing:
         """``(count,)`` the squared distance from each point to the nearest other one."""
         return self._gaps[: self.count]
 
-    def offer(self, measures: np.ndarray, objective: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def clear(self) -> None:
+        """Drops every point."""
+        self.count, self._index = 0, None
+
+    def offer(self, measures: np.ndarray, objective: np.ndarray) -> tuple[np.ndarray, ...]:
         """Offers points one after another.
 
         Returns:
-            For each slot, the number of the offered point that now holds it, or -1. For each offered point,
-            its status and value as pyribs defines them.
+            The slots that changed, in order, and the number of the offered point that now holds each. Then,
+            for each offered point, its status and value as pyribs defines them.
         """
-        points = measures.astype(float).clip(-1e15, 1e15).astype(np.float32, order="C")  # No overflow.
-        state = self._points, self._objective, self._gaps, self._nearest
-        self.count, *result = _offer(*state, self.count, points, objective.astype(float))
-        return tuple(result)
+        points = measures.astype(float).clip(-1e15, 1e15).T.astype(np.float32, order="C")  # No overflow.
+        self._index = self._index or near.new_index(self._points, self._gaps)
+        state = self._index, self._objective, self._nearest
+        self.count, taken, status, value = _offer(*state, self.count, points, objective.astype(float))
+        latest_first = status.nonzero()[0][::-1]
+        slots, last = np.unique(taken[latest_first], return_index=True)
+        return slots, latest_first[last], status, value
 
 
-@njit(cache=True)
-def _square_distances(points: np.ndarray, point: np.ndarray, out: np.ndarray) -> None:
-    # Two axes at a time, so that the usual case is a single pass.
-    for axis in range(0, len(point), 2):
-        other = min(axis + 1, len(point) - 1)
-        xs, ys, x, y = points[axis], points[other], point[axis], point[other]
-        weight = np.float32(other != axis)
-        if axis == 0:
-            for i in range(len(out)):
-                out[i] = (xs[i] - x) ** 2 + weight * (ys[i] - y) ** 2
-        else:
-            for i in range(len(out)):
-                out[i] += (xs[i] - x) ** 2 + weight * (ys[i] - y) ** 2
+@inlined
+def _vacate(index: near.Index, nearest: np.ndarray, slot: int, orphans: np.ndarray) -> int:
+    """Frees a slot. Lists the points whose nearest it was, marks them with -1, and returns their number."""
+    near.remove(index, slot)
+    count = 0
+    for hit in range(near.reaching(index, near.look_from(index, index.points, slot), orphans)):
+        other = near.unpack(orphans[hit])[1]
+        if nearest[other] == slot:
+            nearest[other], orphans[count] = -1, other
+            count += 1
+    return count
 
 
-@njit(cache=True)
-def _least(squares: np.ndarray) -> int:
-    """An argmin that vectorises: floats that are not negative sort as their bits do."""
-    bits = squares.view(np.int32)
-    least = np.int32(0x7FFFFFFF)
-    for i in range(len(bits)):
-        least = min(least, bits[i])
-    return _first(bits, least)
+@inlined
+def _attract(index: near.Index, nearest: np.ndarray, top: int, slot: int, keys: np.ndarray) -> None:
+    """Makes ``slot`` the nearest of every point that has none as near as the search's point."""
+    for hit in range(near.reaching(index, top, keys)):
+        distance, other = near.unpack(keys[hit])
+        if distance < index.radii[other]:
+            nearest[other] = slot
+            near.set_radius(index, other, distance)
 
 
-@njit(cache=True)
-def _first(values: np.ndarray, wanted: np.int32) -> int:
-    """Where ``wanted`` first stands, or 0. Whole blocks are passed over, as a loop with an exit is scalar."""
-    start = 0
-    while start + _BLOCK <= len(values):
-        block, found = values[start : start + _BLOCK], False
-        for i in range(_BLOCK):
-            found |= block[i] == wanted
-        if found:
-            break
-        start += _BLOCK
-    for i in range(start, len(values)):
-        if values[i] == wanted:
-            return i
-    return 0
-
-
-@njit(cache=True)
-def _find_nearest(
-    slot: int, points: np.ndarray, gaps: np.ndarray, nearest: np.ndarray, out: np.ndarray
-) -> None:
-    _square_distances(points, points[:, slot].copy(), out)
-    out[slot] = _FAR
-    nearest[slot] = _least(out)
-    gaps[slot] = out[nearest[slot]]
-
-
-@njit(cache=True)
-def _relink(
-    slot: int, points: np.ndarray, gaps: np.ndarray, nearest: np.ndarray, squares: np.ndarray
-) -> None:
-    """Brings the nearest neighbours up to date after ``slot`` took a new point."""
-    _find_nearest(slot, points, gaps, nearest, squares)
-    orphans = 0
-    for i in range(len(squares)):
-        closer = squares[i] < gaps[i]
-        orphaned = (nearest[i] == slot) & (not closer)
-        gaps[i] = min(squares[i], gaps[i])
-        nearest[i] = slot if closer else (-1 if orphaned else nearest[i])
-        orphans += orphaned
-    for _ in range(orphans):
-        _find_nearest(_first(nearest, np.int32(-1)), points, gaps, nearest, squares)
-
-
-@njit(cache=True)
+@kernel
 def _offer(
-    points: np.ndarray,
+    index: near.Index,
     objective: np.ndarray,
-    gaps: np.ndarray,
     nearest: np.ndarray,
     count: int,
     new_points: np.ndarray,
     new_objective: np.ndarray,
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-    capacity = len(objective)
-    holders = np.full(capacity, -1)
-    status = np.zeros(len(new_points), np.int32)
-    value = new_objective.copy()
-    squares = np.full(capacity, _FAR)
-    crowded = _least(gaps)
-    for new in range(len(new_points)):
-        _square_distances(points, new_points[new], squares[:count])
-        slot = _least(squares[:count])
-        if squares[slot] <= (gaps[crowded] if count == capacity else 0):
-            value[new] -= objective[slot]
-            if value[new] <= 0:
+    capacity, offers = len(objective), len(new_objective)
+    taken, status, value = np.empty(offers, np.int64), np.empty(offers, np.int32), np.empty(offers)
+    unlinked, keys = np.empty(capacity, np.uint64), np.empty(capacity, np.uint64)
+    least_gap, crowded = np.float32(0), -1
+    for new in range(offers):
+        if not near.has_room(index):
+            near.rebuild(index, count)
+        if count == capacity and crowded < 0:
+            least_gap, crowded = near.smallest_radius(index)
+        gap, rival = near.nearest(index, near.look_from(index, new_points, new), np.int64(-1))
+        status[new], value[new], slot = 2, new_objective[new], count
+        if gap <= least_gap:
+            value[new] -= objective[rival]
+            status[new], slot = value[new] > 0, rival
+            if not status[new]:
                 continue
-            status[new] = 1
-        else:
-            status[new] = 2
-            if count < capacity:
-                slot = count
-                count += 1
-            else:
-                slot = crowded if objective[crowded] < objective[nearest[crowded]] else nearest[crowded]
-        holders[slot] = new
-        for axis in range(len(points)):
-            points[axis, slot] = new_points[new, axis]
-        objective[slot] = new_objective[new]
-        _relink(slot, points, gaps, nearest, squares[:count])
-        crowded = _least(gaps)
-    return count, holders, status, value
+        elif count == capacity:
+            slot = crowded if objective[crowded] < objective[nearest[crowded]] else nearest[crowded]
+        taken[new], objective[slot], crowded = slot, new_objective[new], -1
+
+        orphans = _vacate(index, nearest, slot, unlinked) if slot < count else 0
+        count = max(count, slot + 1)
+        top = near.look_from(index, new_points, new)
+        _attract(index, nearest, top, slot, keys)
+        near.insert(index, top, slot, gap)
+        nearest[slot], unlinked[orphans] = -1 if rival == slot else rival, slot
+        for hit in range(orphans + 1):
+            other = np.int64(unlinked[hit])
+            if nearest[other] < 0:
+                gap, nearest[other] = near.nearest(index, near.look_from(index, index.points, other), other)
+                near.set_radius(index, other, gap)
+    return count, taken, status, value

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from ribs_qdhf.archives.learned import LearnedArchiveBase, with_features
-from ribs_qdhf.archives.ranking import check_sample, roulette
+from ribs_qdhf.archives.sampling import check_sample, frontier_chances, roulette
 from ribs_qdhf.archives.spacing import Spacing
 from ribs_qdhf.archives.stored import StoredArchive
 from ribs_qdhf.measures.base import MeasureModel
@@ -15,16 +15,13 @@ from ribs_qdhf.rows import Rows, take
 from ribs_qdhf.validation import check_array, check_count
 
 MAX_CAPACITY = 200_000
-_BEST_SHARE = 0.2  # Of the elites.
-_BEST_PARENTS = 0.2  # The share of parents drawn from those alone.
 
 
 class SpreadArchive(LearnedArchiveBase, StoredArchive):
     """Keeps ``capacity`` elites evenly spread over learned measures, whatever shape they cover.
 
     Every new solution goes in. If that makes one too many, the worse of the two closest elites goes out. So
-    no room is spent on regions that nothing reaches, as it is in the corners of a grid. The time to offer one
-    solution grows in proportion to ``capacity``.
+    no room is spent on regions that nothing reaches, as it is in the corners of a grid.
 
     Args:
         feature_dim: The number of features per solution.
@@ -76,9 +73,8 @@ class SpreadArchive(LearnedArchiveBase, StoredArchive):
     def retrieve(self, measures: ArrayLike) -> tuple[np.ndarray, Rows]:
         """Returns all True, and the elite nearest to each of ``(n, measure_dim)`` measures."""
         check_sample(len(self), 1, replace=True)
-        nearest = KDTree(self.data("measures")).query(check_array("measures", measures, (self.measure_dim,)))[
-            1
-        ]
+        measures = check_array("measures", measures, (self.measure_dim,))
+        _, nearest = KDTree(self.data("measures")).query(measures)
         return self._store.retrieve(nearest)
 
     def retrieve_single(self, measures: ArrayLike) -> tuple[bool, dict[str, Any]]:
@@ -88,32 +84,23 @@ class SpreadArchive(LearnedArchiveBase, StoredArchive):
     def sample_elites(self, n: Any, replace: bool = True) -> Rows:
         """Draws ``n`` elites, as ``selection`` says."""
         check_sample(len(self), n, replace)
-        chances = self._frontier_chances() if self._selection == "frontier" else np.ones(len(self))
+        if self._selection == "frontier":
+            chances = frontier_chances(self._spacing.gaps, self._draws[: len(self)], self._spacing.objective)
+        else:
+            chances = np.ones(len(self))
         drawn = roulette(self._rng, chances, n, replace)
         np.add.at(self._draws, drawn, 1)
         return self._rows(drawn)
-
-    def _frontier_chances(self) -> np.ndarray:
-        room = self._spacing.gaps.astype(float) + 1e-30
-        # The cap stops one far outlier from taking every draw.
-        room = np.minimum(room, 1e4 * _at_share(room, 0.5))
-        weights = room / (1 + self._draws[: len(self)]) ** 3
-        objective = self._spacing.objective
-        among_best = weights * (objective >= _at_share(objective, 1 - _BEST_SHARE))
-        return weights * ((1 - _BEST_PARENTS) / weights.sum()) + among_best * (
-            _BEST_PARENTS / among_best.sum()
-        )
 
     def _rows(self, slots: ArrayLike) -> Rows:
         return self._store.retrieve(slots)[1]
 
     def _offer(self, rows: Rows) -> tuple[np.ndarray, Rows]:
-        holders, status, value = self._spacing.offer(rows["measures"], rows["objective"])
-        slots = np.flatnonzero(holders >= 0)
+        slots, holders, status, value = self._spacing.offer(rows["measures"], rows["objective"])
         self.reserve.put(self._rows(slots[slots < len(self)]))
-        self._store.add(slots, take(rows, holders[slots]))
+        self._store.add(slots, take(rows, holders))
         self._draws[slots] = 0
-        return holders[slots], {"status": status, "value": value.astype(self.dtypes["objective"])}
+        return holders, {"status": status, "value": value.astype(self.dtypes["objective"])}
 
     def _add(self, rows: Rows) -> Rows:
         return self._offer(rows)[1]
@@ -123,10 +110,4 @@ class SpreadArchive(LearnedArchiveBase, StoredArchive):
 
     def _clear_elites(self) -> None:
         self._store.clear()
-        self._spacing.count = 0
-
-
-def _at_share(values: np.ndarray, share: float) -> float:
-    """A quantile, without the overhead of ``np.quantile``."""
-    rank = int(share * len(values))
-    return np.partition(values, rank)[rank]
+        self._spacing.clear()

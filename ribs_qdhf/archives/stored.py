@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from ribs.archives import ArchiveBase, ArchiveStats, ArrayStore
 
 from ribs_qdhf.rows import take
-from ribs_qdhf.validation import check_count
+from ribs_qdhf.validation import MAX_CELLS, check_count
 
-MAX_CAPACITY = 10_000_000
 _RESERVED = {"solution", "objective", "measures", "threshold", "index"}
 
 
@@ -44,7 +43,7 @@ class StoredArchive(ArchiveBase):
             "measures": (measure_dim, measures_dtype or dtype),
             **(extra_fields or {}),
         }
-        self.capacity = check_count("capacity", capacity, maximum=MAX_CAPACITY)
+        self.capacity = check_count("capacity", capacity, maximum=MAX_CELLS)
         self.qd_score_offset = qd_score_offset
         self._store: Any = ArrayStore(fields, self.capacity)
         self._rng = np.random.default_rng(seed)

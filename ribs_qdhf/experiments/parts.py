@@ -10,7 +10,7 @@ from ribs.emitters import EmitterBase, GaussianEmitter
 from ribs.schedulers import Scheduler
 
 from qd_envs import Evaluation, Task
-from ribs_qdhf.archives.cells import LearnedMeasureArchive, check_dims
+from ribs_qdhf.archives.cells import LearnedMeasureArchive
 from ribs_qdhf.archives.spread import SpreadArchive
 from ribs_qdhf.emitters import MutationEmitter
 from ribs_qdhf.experiments.settings import Settings
@@ -18,7 +18,7 @@ from ribs_qdhf.experiments.tasks import field_names, grid_shape, ground_truth
 from ribs_qdhf.feedback.judges import DistanceJudge, Judge, NoisyJudge
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.schedulers.qdhf import QDHFScheduler
-from ribs_qdhf.validation import check_array
+from ribs_qdhf.validation import check_array, check_dims
 
 
 @dataclass
@@ -110,7 +110,6 @@ class Parts:
     def grid(self, measure: str, kind: type[GridArchive] = GridArchive, **options: Any) -> GridArchive:
         """A grid, or a subclass of one, over a hand-made measure."""
         dims = grid_shape(self.task, measure)
-        check_dims(dims)
         return kind(dims=dims, ranges=self.task.measure_ranges[measure], **self.archive_options(), **options)
 
     def spread(self, **options: Any) -> SpreadArchive:

@@ -222,15 +222,16 @@ class LearningScheduler:
         return check_rows(self._told, told, self._finite)
 
     def _pass_on(self, tell: Any, rows: Rows, *jacobian: np.ndarray) -> None:
-        measures = [
-            self.learned_archive.encode(rows["features"]) if member is self.learned_archive else rows[name]
-            for name, member in self._members.items()
-        ]
+        learned = self.learned_archive
         fields = {name: rows[name] for name in self._stored if name not in ("solution", "objective")}
-        self._asked = None
-        for follower in self._followers:
-            follower.add(rows)
-        tell(rows["objective"], np.hstack(measures), *jacobian, **fields)
+        with learned.encoding_once(rows["features"]) as encoded:
+            measures = [
+                encoded if member is learned else rows[name] for name, member in self._members.items()
+            ]
+            self._asked = None
+            for follower in self._followers:
+                follower.add(rows)
+            tell(rows["objective"], np.hstack(measures), *jacobian, **fields)
 
     def _due(self, iteration: int) -> list[int]:
         return [moment for moment in self._planned if moment <= iteration]

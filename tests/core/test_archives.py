@@ -7,11 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ribs import visualize
 from ribs.archives import GridArchive
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import ortho_group
 
 from ribs_qdhf import LearnedMeasureArchive, SpreadArchive, plot_archive
+from ribs_qdhf.archives.ranking import first_best_per_cell
 from ribs_qdhf.archives.reserve import Reserve
+from ribs_qdhf.archives.sampling import frontier_chances
 from ribs_qdhf.archives.spacing import Spacing
 
 
@@ -242,6 +245,38 @@ def test_spacing_drops_the_worse_of_the_closest_pair(seed, capacity, axes):
     assert sorted(spacing.objective) == sorted(objective[expected])
 
 
+@pytest.mark.parametrize(("capacity", "axes", "rounded"), [(5000, 2, False), (700, 3, True), (300, 9, False)])
+def test_spacing_knows_every_gap_while_its_points_drift(capacity, axes, rounded):
+    """Drift empties old leaves, which forces rebuilds. A copy builds other leaves, and must agree."""
+    rng = np.random.default_rng(0)
+    spacing, held = Spacing(capacity, axes), np.zeros((capacity, axes))
+    for step in range(12):
+        points = rng.normal(size=(capacity, axes)) * 2**step
+        points, objective = points.round() if rounded else points, rng.integers(9, size=capacity)
+        copy = pickle.loads(pickle.dumps(spacing))
+        slots, holders, *_ = result = spacing.offer(points, objective)
+        np.testing.assert_equal(copy.offer(points, objective), result)
+        held[slots] = points[holders].astype(np.float32)
+        kept = held[: spacing.count]
+        np.testing.assert_allclose(spacing.gaps, KDTree(kept).query(kept, [2])[0][:, 0] ** 2, rtol=1e-5)
+
+
+@given(st.integers(0, 999), st.integers(0, 60))
+def test_the_best_per_cell_is_what_a_stock_grid_keeps(seed, count):
+    rng = np.random.default_rng(seed)
+    cells, objective = rng.integers(9, size=count), rng.integers(4, size=count)
+    stock = GridArchive(solution_dim=1, dims=[9], ranges=[(0, 9)])
+    stock.add(np.arange(count)[:, None], objective, cells[:, None] + 0.5)
+    assert first_best_per_cell(cells, objective).tolist() == stock.data("solution")[:, 0].tolist()
+
+
+def test_frontier_chances_follow_their_formula():
+    room, draws = np.array([1, 1, 2, 1, 1e9], np.float32), np.array([0.0, 1, 0, 0, 9])
+    weights = np.array([1, 1 / 8, 2, 1, 1e4 / 1000])
+    expected = 0.8 * weights / weights.sum() + [0, 0, 0.2, 0, 0]
+    np.testing.assert_allclose(frontier_chances(room, draws, np.array([0.0, 1, 7, 2, 3])), expected)
+
+
 def spread_plane(**options):
     archive = SpreadArchive(solution_dim=2, feature_dim=2, capacity=100, seed=0, align=False, **options)
     archive.remeasure(Projection(np.eye(2)), np.random.default_rng(0).uniform(size=(99, 2)))
@@ -255,6 +290,13 @@ def test_spread_is_even_though_the_offers_are_not():
     quadrants = np.histogram2d(*archive.data("solution").T, bins=2, range=[(0, 1)] * 2)[0]
     assert len(archive) == 100
     assert quadrants.min() >= 15  # Of the offers, 4% fall in the emptiest.
+
+
+def test_spread_retrieves_the_nearest_elite():
+    archive = spread_plane()
+    archive.add([[0, 0], [1, 1]], [3, 4], [[0, 0], [1, 1]])
+    found, elite = archive.retrieve_single(archive.encode([[0.7, 0.6]])[0])
+    assert (found, elite["objective"]) == (True, 4)
 
 
 def test_spread_reports_status_and_value():

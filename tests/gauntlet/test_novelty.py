@@ -6,7 +6,8 @@ import pytest
 from ribs_qdhf.archives.grids import NoveltyGridArchive
 from ribs_qdhf.archives.novelty import Novelty
 from ribs_qdhf.archives.populations import FitnessPopulation, NoveltyPopulation
-from ribs_qdhf.archives.ranking import pareto_ranks, roulette
+from ribs_qdhf.archives.ranking import pareto_ranks
+from ribs_qdhf.archives.sampling import roulette
 
 
 def distances(points, wrap):

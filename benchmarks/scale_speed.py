@@ -12,7 +12,7 @@ from benchmarks.core_speed import seconds
 from benchmarks.markdown import print_markdown
 from qd_envs.arm import ArmTask
 from ribs_qdhf import load_archive
-from ribs_qdhf.experiments import folder as files
+from ribs_qdhf.experiments import session
 from ribs_qdhf.experiments.cluster import connect
 from ribs_qdhf.experiments.pictures import save_pictures
 from ribs_qdhf.experiments.session import Options, run_in_folder
@@ -39,13 +39,13 @@ class CostlyArm(ArmTask):
 
 
 def storage(name, task, overrides, folder):
-    spent, write = [], files.write_checkpoint
+    spent, write = [], session.write_checkpoint
 
     def timed_write(*arguments):
         spent.append(seconds(write, *arguments, repeats=1))
 
     start = time.perf_counter()
-    with mock.patch.object(files, "write_checkpoint", timed_write):
+    with mock.patch.object(session, "write_checkpoint", timed_write):
         run = run_in_folder(TaskSpec(task), folder, overrides, options=Options(reports=False))
     whole = time.perf_counter() - start
     return [

@@ -66,7 +66,7 @@ def run(
 ) -> None:
     """Run one method on one task, and write its elites, scores and pictures."""
     arg.load_pyribs_lightly(task, method)
-    from ribs_qdhf.experiments import folder as files
+    from ribs_qdhf.experiments import claims
     from ribs_qdhf.experiments.methods import find_method
 
     with plain_errors():
@@ -80,9 +80,11 @@ def run(
                 "--prompts is for lsi, without --judge web, --answers or --checkpoint-every. "
                 "To spread prompts over workers, use `qdhf study lsi --prompts FILE`."
             )
-        with nullcontext(out) if out else files.new_folder(f"{prompt or task} {method} seed{seed}") as folder:
+        with (
+            nullcontext(out) if out else claims.new_folder(f"{prompt or task} {method} seed{seed}") as folder
+        ):
             if prompts is None:
-                files.check_unused(folder)
+                claims.check_unused(folder)
                 _carry_out(spec, folder, overrides, context.params)
                 return
             with plain_errors(f"Repeat the command with --out {shlex.quote(str(folder))} to go on."):
@@ -102,10 +104,15 @@ def resume(
     checkpoint_every: arg.CheckpointEvery = None,
 ) -> None:
     """Continue a run from its last checkpoint. No question is asked twice."""
-    from ribs_qdhf.experiments.folder import read_run
+    from ribs_qdhf.experiments import folder as files
+    from ribs_qdhf.storage.files import CHECKPOINT
 
     with plain_errors():
-        spec, settings = read_run(folder)
+        spec, settings = files.read_run(folder)
+    arg.load_pyribs_lightly(spec.name, settings.method)
+    if (folder / files.SUMMARY).exists() and not (folder / CHECKPOINT).exists():
+        console.print(f"{folder} is finished, and as a study's run has no checkpoint. It is left as it is.")
+        return
     _carry_out(spec, folder, vars(settings), context.params)
 
 
@@ -140,8 +147,9 @@ def study(
 ) -> None:
     """Run tasks × methods × seeds, and write a table with intervals and comparison plots."""
     arg.load_pyribs_lightly(*tasks, *method or [])
-    from ribs_qdhf.experiments.report import print_table, write_report
+    from ribs_qdhf.experiments.report import write_report
     from ribs_qdhf.experiments.study import cross, run_study
+    from ribs_qdhf.experiments.terminal import print_table
 
     with plain_errors("Repeat the command to go on."):
         methods = [name.strip() for names in method or ["qdhf"] for name in names.split(",")]
@@ -178,8 +186,8 @@ def _client(params: dict[str, Any]) -> AbstractContextManager[Any]:
 
 def _carry_out(spec: Any, folder: Path, overrides: dict[str, Any], params: dict[str, Any]) -> None:
     from ribs_qdhf.experiments.folder import read_answers
-    from ribs_qdhf.experiments.report import print_scores
     from ribs_qdhf.experiments.session import Options, run_in_folder
+    from ribs_qdhf.experiments.terminal import print_scores
 
     def ask_people(*arguments: Any) -> Any:
         from ribs_qdhf.experiments.showing import web_judge

@@ -1,10 +1,10 @@
 """Spreading work with Dask."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -38,14 +38,35 @@ def connect(workers: int | None = None, address: str | None = None) -> Iterator[
         yield client
 
 
-def shared_task(spec: TaskSpec) -> Task:
-    """Builds the task once per process, so that its models are loaded once."""
-    return _build(spec.name, to_json(spec.options))
+@dataclass
+class _Shared:
+    """The task that this process built last, and the run folder that it was last given."""
+
+    key: str = ""
+    task: Any = None
+    folder: Path | None = None
 
 
-@lru_cache(maxsize=1)
-def _build(name: str, options: str) -> Task:
-    return TaskSpec(name, json.loads(options)).build()
+_shared, _turn = _Shared(), Lock()
+
+
+@contextmanager
+def shared_task(spec: TaskSpec, folder: Path | None = None) -> Iterator[Task]:
+    """Lends the task, which is built once per process so that its models are loaded once.
+
+    A worker's threads take turns, as a task need not be safe to share.
+
+    Args:
+        folder: The run folder, for a task that keeps files in it.
+    """
+    key = to_json([spec.name, spec.options, spec.layout_digest()])
+    with _turn:
+        if key != _shared.key:
+            _shared.task, _shared.key, _shared.folder = spec.build(), key, None
+        if folder not in (None, _shared.folder) and hasattr(_shared.task, "use_folder"):
+            _shared.task.use_folder(folder)
+        _shared.folder = folder
+        yield _shared.task
 
 
 class ClusterEvaluator:
@@ -80,12 +101,5 @@ class ClusterEvaluator:
 
 
 def _evaluate(solutions: np.ndarray, spec: TaskSpec, folder: Path | None) -> Evaluation:
-    return _in_folder(spec.name, to_json(spec.options), folder).evaluate(solutions)
-
-
-@lru_cache(maxsize=1)
-def _in_folder(name: str, options: str, folder: Path | None) -> Task:
-    task = _build(name, options)
-    if folder is not None and hasattr(task, "use_folder"):
-        task.use_folder(folder)
-    return task
+    with shared_task(spec, folder) as task:
+        return task.evaluate(solutions)

@@ -1,25 +1,17 @@
-"""The run folder: its files, and its lock. docs/formats.md describes them."""
+"""The files of a run folder. docs/formats.md describes them."""
 
 import json
-import shutil
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
+from ribs_qdhf.feedback import store
 from ribs_qdhf.feedback.judgments import Judgments
-from ribs_qdhf.feedback.store import AnswerStore
 from ribs_qdhf.feedback.tables import csv_text
-from ribs_qdhf.storage.archives import CHECKPOINT
 from ribs_qdhf.storage.files import (
     FORMAT_VERSION,
     StorageError,
@@ -29,69 +21,16 @@ from ribs_qdhf.storage.files import (
     write_json,
     write_text,
 )
-from ribs_qdhf.storage.snapshot import load_snapshot, save_snapshot
+
+if TYPE_CHECKING:  # Reading a folder should not wait for pyribs to load.
+    from ribs_qdhf.experiments.run import Run
 
 RUN = "run.json"
 SUMMARY = "summary.json"
 ELITES = "elites.npz"
 METRICS = "metrics.csv"
-ANSWERS = "judgments.sqlite"
+ANSWERS = store.FILE_NAME
 MAX_JSON_BYTES = 16 * 2**20
-_RUN_STATE = ("search", "all_solutions", "scoreboard", "iteration", "evaluations", "seconds", "metrics")
-
-
-def safe_name(text: str) -> str:
-    """A short file name made from any text."""
-    words = "".join(letter if letter.isascii() and letter.isalnum() else " " for letter in text).split()
-    return "-".join(words)[:60] or "run"
-
-
-def distinct_name(text: str) -> str:
-    """Like :func:`safe_name`, but different texts get different names, also where letter case is ignored."""
-    name = safe_name(text).lower()
-    return name if name == text else f"{name}-{zlib.crc32(text.encode()):08x}"
-
-
-@contextmanager
-def new_folder(name: str) -> Iterator[Path]:
-    """Claims a folder under ``runs/``, numbered if the name is taken. It is removed if it stays unused."""
-    for number in count(1):
-        folder = Path("runs", safe_name(name) + (f"-{number}" if number > 1 else ""))
-        with suppress(FileExistsError):
-            folder.mkdir(parents=True)
-            break
-    try:
-        yield folder
-    finally:
-        if _is_unused(folder):
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def _is_unused(folder: Path) -> bool:
-    return not folder.exists() or (
-        folder.is_dir() and all(path.name.startswith(".") for path in folder.iterdir())
-    )
-
-
-def check_unused(folder: Path) -> None:
-    """Refuses a folder that holds anything of value."""
-    if not _is_unused(folder):
-        hint = f"Continue it with `qdhf resume {folder}`, or choose" if (folder / RUN).exists() else "Choose"
-        raise FileExistsError(
-            f"{folder} exists and is not empty, and is never overwritten. {hint} another folder."
-        )
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keeps other processes out. The system lifts the lock if this one is killed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise BlockingIOError(f"Another process is running in {folder}. Wait for it, or stop it.") from None
-    with lock:
-        yield
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -108,9 +47,8 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def write_run(folder: Path, spec: TaskSpec, settings: Settings) -> None:
     """Records what the run is."""
-    write_json(
-        folder / RUN, {"format_version": FORMAT_VERSION, "task": asdict(spec), "settings": asdict(settings)}
-    )
+    what = {"task": asdict(spec), "layout_sha256": spec.layout_digest(), "settings": asdict(settings)}
+    write_json(folder / RUN, {"format_version": FORMAT_VERSION, **what})
 
 
 def read_run(folder: Path) -> tuple[TaskSpec, Settings]:
@@ -132,47 +70,22 @@ def check_same_run(folder: Path, spec: TaskSpec, settings: Settings) -> None:
         raise FileExistsError(
             f"{folder} holds a run with {name} {held[name]!r}, not {wanted[name]!r}. Choose another folder."
         )
+    if read_json(folder / RUN).get("layout_sha256") not in (None, spec.layout_digest()):
+        raise FileExistsError(
+            f"{folder} holds a run on other walls than {spec.options['layout']} has now. "
+            "Restore that file, or choose another folder."
+        )
 
 
 def read_answers(path: Path) -> Judgments:
     """The answers in a run folder, or in a file of answers."""
-    with AnswerStore(path / ANSWERS if path.is_dir() else path, create=False) as store:
-        if len(store) == 0:
+    with store.AnswerStore(path / ANSWERS if path.is_dir() else path, create=False) as answers:
+        if len(answers) == 0:
             raise ValueError(f"{path} holds no answers.")
-        return store.judgments()
+        return answers.judgments()
 
 
-def write_checkpoint(folder: Path, run: Run) -> None:
-    """Saves all that the run needs to go on."""
-    judgments = getattr(run.search.scheduler, "judgments", None)
-    roots = {
-        "archive": run.archive,
-        "judgments": judgments,
-        **{name: getattr(run, name) for name in _RUN_STATE},
-    }
-    save_snapshot(folder / CHECKPOINT, roots, _outside(run))
-
-
-def read_checkpoint(folder: Path, run: Run) -> None:
-    """Brings a new run to the state of the folder's checkpoint."""
-    examples = [getattr(run, name) for name in _RUN_STATE]
-    vars(run).update(load_snapshot(folder / CHECKPOINT, list(_RUN_STATE), _outside(run), examples))
-
-
-def _outside(run: Run) -> dict[str, Any]:
-    """What is built anew on resuming, and not stored: the task, its parts, and the judge."""
-    members = {
-        f"task.{name}": getattr(run.task, name) for name in ("mutate", "judge") if hasattr(run.task, name)
-    }
-    parts = {
-        f"task.{name}": value
-        for name, value in getattr(run.task, "__dict__", {}).items()
-        if hasattr(value, "__dict__")
-    }
-    return {**parts, **members, "task": run.task, "judge": run.judge}
-
-
-def write_results(folder: Path, run: Run) -> None:
+def write_results(folder: Path, run: "Run") -> None:
     """Writes the elites and the metrics, and last the summary, which marks the run as finished."""
     with atomic_write(folder / ELITES) as file:
         np.savez(file, allow_pickle=False, **run.elites())

@@ -1,4 +1,4 @@
-"""Scores as people read them: a run's on the terminal, and a study's as a table and plots."""
+"""A study's table and plots."""
 
 import csv
 from collections.abc import Sequence
@@ -7,43 +7,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from rich.console import Console
-from rich.table import Table
 from scipy import stats
 
+from ribs_qdhf.experiments import claims
 from ribs_qdhf.experiments import folder as files
 from ribs_qdhf.experiments.pictures import save_figure
-from ribs_qdhf.experiments.run import Run, flatten
+from ribs_qdhf.experiments.scoring import flatten, headline_scores, score_title
 from ribs_qdhf.experiments.study import Case
 
 _NOT_SCORES = ("format_version", "settings", "advice")
-_HEADLINES = ("maze_progress", "direction_qd_score", "all_solutions_qd_score", "archive_solutions_qd_score")
-
-
-def print_scores(run: Run, console: Console) -> None:
-    """Prints a finished run's scores, and the advice."""
-    table = Table(box=None, show_header=False)
-    table.add_column()
-    table.add_column(justify="right")
-    for name, value in flatten(run.scores()).items():
-        table.add_row(_title(name), f"{value:,}" if isinstance(value, int) else f"{value:,.2f}")
-    console.print(table)
-    if run.advice:
-        console.print(str(run.advice), soft_wrap=False)
-
-
-def print_table(rows: list[dict[str, Any]], console: Console) -> None:
-    """Prints the headline scores of :func:`write_report`'s rows, with their 95% intervals."""
-    names = list(dict.fromkeys(name for row in rows for name in headline_scores(row)))
-    table = Table("task", "method", *map(_title, names), box=None)
-    for row in rows:
-        cells = [f"{row[name]:.1f} ± {row[f'{name}_ci95']:.1f}" if name in row else "" for name in names]
-        table.add_row(row["task"], row["method"], *(cell.removesuffix(" ± nan") for cell in cells))
-    console.print(table)
-
-
-def _title(name: str) -> str:
-    return name.replace("_", " ").replace("solutions ", "solutions: ").replace("qd ", "QD ")
 
 
 def mean_and_interval(values: Any) -> tuple[Any, Any]:
@@ -52,11 +24,6 @@ def mean_and_interval(values: Any) -> tuple[Any, Any]:
     if len(values) < 2:
         return values.mean(axis=0), values.mean(axis=0) * np.nan
     return values.mean(axis=0), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values, axis=0)
-
-
-def headline_scores(row: dict[str, Any]) -> list[str]:
-    """The two scores of a table's row that say the most."""
-    return ([name for name in _HEADLINES if name in row] or ["mean_objective", "max_objective"])[:2]
 
 
 def write_report(
@@ -79,7 +46,7 @@ def write_report(
     seeds = [run["settings"]["seed"] for run in summaries[0]]
     for group in dict.fromkeys(case.group for case in cases):
         members = [(case, row) for case, row in zip(cases, rows, strict=True) if case.group == group]
-        save_figure(_comparison(members, seeds, folder), folder / f"{files.distinct_name(group)}.png")
+        save_figure(_comparison(members, seeds, folder), folder / f"{claims.distinct_name(group)}.png")
     return rows
 
 
@@ -104,8 +71,8 @@ def _comparison(members: list[tuple[Case, dict[str, Any]]], seeds: list[int], fo
             curves.fill_between(evaluations, mean - half, mean + half, alpha=0.15, linewidth=0, **style)
     for name, (bars, curves) in zip(names, axes, strict=True):
         bars.set_yticks(-np.arange(len(members)), [case.label for case, _ in members], parse_math=False)
-        bars.set(xlabel=_title(name))
-        curves.set(xlabel="evaluations", ylabel=_title(name))
+        bars.set(xlabel=score_title(name))
+        curves.set(xlabel="evaluations", ylabel=score_title(name))
     return figure
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from qd_envs import Evaluation, Task
 from ribs_qdhf.experiments.methods import find_method
 from ribs_qdhf.experiments.parts import Parts
-from ribs_qdhf.experiments.scoring import ScoreGrid
+from ribs_qdhf.experiments.scoring import ScoreGrid, flatten
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import check_evaluation, grid_shape, ground_truth
 from ribs_qdhf.feedback.advice import Advice
@@ -162,14 +162,3 @@ class Run:
         solutions[:] = elite["solution"]
         measures = {name: elite[field] for name, field in self.search.fields.items()}
         return Evaluation(elite["objective"], elite["features"], measures)
-
-
-def flatten(scores: dict[str, Any]) -> dict[str, Any]:
-    """Turns ``{"a": {"b": 1}}`` into ``{"a_b": 1}``, and leaves out what is not a number."""
-    flat: dict[str, Any] = {}
-    for name, value in scores.items():
-        if isinstance(value, dict):
-            flat |= {f"{name}_{inner}": number for inner, number in flatten(value).items()}
-        elif isinstance(value, int | float):
-            flat[name] = value
-    return flat

@@ -1,19 +1,20 @@
-"""The QDHF paper's scores: the best objective in each cell of a grid over the ground truth."""
+"""Scores and their names. The QDHF paper's come from a grid over the ground truth."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+
+from ribs_qdhf.validation import check_ranges
+
+_HEADLINES = ("maze_progress", "direction_qd_score", "all_solutions_qd_score", "archive_solutions_qd_score")
 
 
 class ScoreGrid:
     """Keeps the best objective seen in each cell. Measures outside ``ranges`` count in the nearest cell."""
 
     def __init__(self, ranges: Sequence[tuple[float, float]], shape: tuple[int, ...]) -> None:
-        self.low, self.high = np.array(ranges, float).T
-        if not (np.isfinite([self.low, self.high]).all() and (self.low < self.high).all()):
-            raise ValueError(
-                f"Each measure range must be finite, with low under high, but got {list(ranges)}."
-            )
+        self.low, self.high = check_ranges(ranges)
         self.best = np.full(shape, -np.inf)
 
     def add(self, objective: np.ndarray, measures: np.ndarray) -> "ScoreGrid":
@@ -32,3 +33,24 @@ class ScoreGrid:
             "qd_score": float(filled.sum() / self.best.size),
             "coverage": 100 * len(filled) / self.best.size,
         }
+
+
+def flatten(scores: dict[str, Any]) -> dict[str, Any]:
+    """Turns ``{"a": {"b": 1}}`` into ``{"a_b": 1}``, and leaves out what is not a number."""
+    flat: dict[str, Any] = {}
+    for name, value in scores.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}_{inner}": number for inner, number in flatten(value).items()}
+        elif isinstance(value, int | float):
+            flat[name] = value
+    return flat
+
+
+def headline_scores(row: dict[str, Any]) -> list[str]:
+    """The two scores of a table's row that say the most."""
+    return ([name for name in _HEADLINES if name in row] or ["mean_objective", "max_objective"])[:2]
+
+
+def score_title(name: str) -> str:
+    """A flattened name, as people read it."""
+    return name.replace("_", " ").replace("solutions ", "solutions: ").replace("qd ", "QD ")

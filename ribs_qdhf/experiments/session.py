@@ -13,7 +13,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from qd_envs import Task
+from ribs_qdhf.experiments import claims
 from ribs_qdhf.experiments import folder as files
+from ribs_qdhf.experiments.checkpoint import read_checkpoint, write_checkpoint
 from ribs_qdhf.experiments.cluster import ClusterEvaluator
 from ribs_qdhf.experiments.interrupts import stop_requests
 from ribs_qdhf.experiments.parts import simulated_judge
@@ -23,7 +25,7 @@ from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.feedback.store import AnswerStore, RecordedJudge
-from ribs_qdhf.storage.archives import CHECKPOINT
+from ribs_qdhf.storage.files import CHECKPOINT
 
 _MIN_CHECKPOINT_SECONDS = 2.0
 _WORK_PER_CHECKPOINT = 40  # So checkpoints take about a fortieth of the time, however large they are.
@@ -70,14 +72,14 @@ def run_in_folder(
     options = options or Options()
     resuming = (folder / files.RUN).exists()
     if not resuming:
-        files.check_unused(folder)
-    with files.locked(folder), ExitStack() as stack:
+        claims.check_unused(folder)
+    with claims.locked(folder), ExitStack() as stack:
         task = task or spec.build()
         settings = Settings.for_task(task, **overrides)
         if resuming:
             files.check_same_run(folder, spec, settings)
         else:
-            files.check_unused(folder)  # Another process may have used it before the lock was ours.
+            claims.check_unused(folder)  # Another process may have used it before the lock was ours.
             files.write_run(folder, spec, settings)
         run = store = None
         try:
@@ -114,9 +116,9 @@ def _prepare(
     evaluate = options.client and ClusterEvaluator(options.client, spec, folder)
     run = Run(task, settings, judge=judge, evaluate=evaluate, judgments=options.judgments)
     if (folder / CHECKPOINT).exists():
-        files.read_checkpoint(folder, run)
+        read_checkpoint(folder, run)
     else:
-        files.write_checkpoint(folder, run)  # A method that cannot be saved fails now, not hours in.
+        write_checkpoint(folder, run)  # A method that cannot be saved fails now, not hours in.
     if hasattr(judge, "watch"):
         judge.watch(run.search.scheduler)
     return run
@@ -159,7 +161,7 @@ def _advance(run: Run, folder: Path, options: Options) -> None:
 
 
 def _checkpoint(run: Run, folder: Path) -> None:
-    files.write_checkpoint(folder, run)
+    write_checkpoint(folder, run)
     if hasattr(run.task, "keep"):
         learned = getattr(run.search.scheduler, "learned_archive", None)
         reserve = [] if learned is None else [learned.reserve.data()["solution"]]

@@ -8,13 +8,14 @@ from typing import Any
 from rich.console import Console
 from rich.progress import track
 
+from ribs_qdhf.experiments import claims
 from ribs_qdhf.experiments import folder as files
 from ribs_qdhf.experiments.cluster import shared_task
 from ribs_qdhf.experiments.methods import find_method
 from ribs_qdhf.experiments.session import Options, run_in_folder
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
-from ribs_qdhf.storage.archives import CHECKPOINT
+from ribs_qdhf.storage.files import CHECKPOINT
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Case:
 
     def folder(self, study: Path, seed: int) -> Path:
         """Where the run with this seed is kept."""
-        return study / files.distinct_name(self.group) / files.distinct_name(self.label) / f"seed-{seed}"
+        return study / claims.distinct_name(self.group) / claims.distinct_name(self.label) / f"seed-{seed}"
 
 
 def cross(
@@ -92,10 +93,10 @@ def run_study(
 
 def _complete(job: tuple[Case, int, Path]) -> None:
     case, seed, folder = job
-    task = shared_task(case.spec)
     overrides = {**case.overrides, "seed": seed}
-    if (folder / files.SUMMARY).exists():
-        files.check_same_run(folder, case.spec, Settings.for_task(task, **overrides))
-    else:
-        run_in_folder(case.spec, folder, overrides, task=task, options=Options(reports=False))
-        (folder / CHECKPOINT).unlink()  # It would triple a study's size, and the run is over.
+    with shared_task(case.spec) as task:
+        if (folder / files.SUMMARY).exists():
+            files.check_same_run(folder, case.spec, Settings.for_task(task, **overrides))
+        else:
+            run_in_folder(case.spec, folder, overrides, task=task, options=Options(reports=False))
+            (folder / CHECKPOINT).unlink()  # It would triple a study's size, and the run is over.

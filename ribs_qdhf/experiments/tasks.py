@@ -1,8 +1,10 @@
 """Finding a task by name, and reading it."""
 
+import hashlib
 import os
 import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 
 import qd_envs
 from qd_envs import Evaluation, Task
-from ribs_qdhf.validation import check_array
+from ribs_qdhf.validation import check_array, check_dims
 
 _MEMBERS = ("solution_dim", "feature_dim", "measure_ranges", "initial_solutions", "evaluate")
 _RESERVED_FIELDS = {
@@ -43,6 +45,14 @@ class TaskSpec:
             raise TypeError(f"{self.name} gave a {type(task).__name__}, which lacks {', '.join(missing)}.")
         return task
 
+    def layout_digest(self) -> str | None:
+        """The SHA-256 of the file of walls, if a built-in task is given one. It may change under its name."""
+        layout = self.options.get("layout")
+        if ":" in self.name or not isinstance(layout, str | Path) or not os.path.isfile(layout):
+            return None
+        with open(layout, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
 
 def load_name(kind: str, name: str) -> Any:
     """Imports ``module:attribute``. The module may be in the working directory."""
@@ -62,7 +72,9 @@ def ground_truth(task: Task) -> str | None:
 def grid_shape(task: Task, measure: str) -> tuple[int, ...]:
     """The cells along each axis of a hand-made measure: the task's choice, or about 2,500 in all."""
     axes = len(task.measure_ranges[measure])
-    return tuple(getattr(task, "measure_dims", {}).get(measure, (max(2, round(2500 ** (1 / axes))),) * axes))
+    dims = tuple(getattr(task, "measure_dims", {}).get(measure, (max(2, round(2500 ** (1 / axes))),) * axes))
+    check_dims(dims, f"the grid over the task's measure {measure!r}")
+    return dims
 
 
 def field_names(task: Task) -> dict[str, str]:

@@ -8,9 +8,8 @@ from ribs.archives import ArchiveBase
 
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.measures.base import MeasureModel
+from ribs_qdhf.storage.files import CHECKPOINT
 from ribs_qdhf.storage.snapshot import load_snapshot, save_snapshot
-
-CHECKPOINT = "checkpoint.npz"
 
 
 class SavedArchive(NamedTuple):
@@ -39,4 +38,8 @@ def load_archive(path: str | os.PathLike[str], *, model: MeasureModel | None = N
             code: an unfitted one, built the same way.
     """
     file = Path(path) / CHECKPOINT if Path(path).is_dir() else path
+    if file != path and not Path(file).exists():
+        raise FileNotFoundError(
+            f"{path} has no {CHECKPOINT}. A study keeps none for finished runs: read their elites.npz."
+        )
     return SavedArchive(**load_snapshot(file, ["archive", "judgments"], {}, examples=model))

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 FORMAT_VERSION = 1
+CHECKPOINT = "checkpoint.npz"
 
 
 class StorageError(ValueError):

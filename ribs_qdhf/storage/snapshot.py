@@ -17,7 +17,6 @@ import numpy as np
 from ribs.archives import ArrayStore
 from scipy.spatial import KDTree
 
-from ribs_qdhf.rows import take
 from ribs_qdhf.storage.files import FORMAT_VERSION, StorageError, atomic_write, check_version
 
 MAX_BYTES = 64 * 2**30
@@ -192,7 +191,7 @@ class _Reader:
 def _filled_store(capacity: int, rows: dict[str, np.ndarray]) -> ArrayStore:
     cells = rows.pop("index")
     store = ArrayStore({name: (values.shape[1:], values.dtype) for name, values in rows.items()}, capacity)
-    # Parents are drawn by order of arrival, and one add() keeps that order only among ascending cells.
-    for run in np.split(np.arange(len(cells)), np.flatnonzero(np.diff(cells) < 0) + 1):
-        store.add(cells[run], {**take(rows, run)})
+    store.add(cells, {**rows})
+    # Parents are drawn by order of arrival, which add() loses. One add() per elite would take quadratic time.
+    store._props["occupied_list"][: len(cells)] = cells
     return store

@@ -10,7 +10,7 @@ from scipy import stats
 
 import qd_envs
 from ribs_qdhf.experiments.arguments import METHODS_HELP, task_options
-from ribs_qdhf.experiments.folder import new_folder
+from ribs_qdhf.experiments.claims import new_folder
 from ribs_qdhf.experiments.methods import METHODS
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
@@ -116,6 +116,7 @@ def test_invalid_solutions_never_become_elites(qdhf, elites):
         ("arm --dims 100000x100000", "at most 10,000,000"),
         ("arm -o legs=2", "legs"),
         ("user_tasks:Bowl -o measure=None", "needs a judge"),
+        ("user_tasks:Bowl -o axes=40", "cells in the grid over the task's measure"),
         ("lsi", "--prompt"),
     ],
 )

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+from dask.distributed import LocalCluster
 
 from ribs_qdhf.experiments.cluster import connect
 
@@ -25,6 +26,17 @@ def test_a_study_joins_a_scheduler_and_survives_a_killed_worker(qdhf, elites):
     with connect(workers=2) as client:
         qdhf(f"{study} --out spread --cluster {client.scheduler.address}")
     assert Path("fate-met").exists()
+    runs = [path.relative_to("serial") for path in Path("serial").rglob("seed-*")]
+    assert len(runs) == 4
+    for run in runs:
+        np.testing.assert_equal(elites("spread" / run), elites("serial" / run))
+
+
+def test_a_workers_threads_do_not_mix_up_their_tasks(qdhf, elites):
+    study = f"study arm user_tasks:Bowl --seeds 2 {SMALL}"
+    qdhf(f"{study} --out serial")
+    with LocalCluster(n_workers=1, threads_per_worker=4, host="127.0.0.1", dashboard_address=None) as local:
+        qdhf(f"{study} --out spread --cluster {local.scheduler_address}")
     runs = [path.relative_to("serial") for path in Path("serial").rglob("seed-*")]
     assert len(runs) == 4
     for run in runs:

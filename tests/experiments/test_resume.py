@@ -11,7 +11,7 @@ import pytest
 
 import qd_envs
 from ribs_qdhf import load_archive
-from ribs_qdhf.experiments import folder as files
+from ribs_qdhf.experiments.checkpoint import read_checkpoint, write_checkpoint
 from ribs_qdhf.experiments.methods import METHODS
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
@@ -39,9 +39,9 @@ def test_a_checkpoint_holds_all_the_state(name, method, tmp_path):
     whole = Run(task, settings)
     for _ in range(6):
         whole.step()
-    files.write_checkpoint(tmp_path, whole)
+    write_checkpoint(tmp_path, whole)
     resumed = Run(qd_envs.make_task(name, **TASKS[name]), settings)
-    files.read_checkpoint(tmp_path, resumed)
+    read_checkpoint(tmp_path, resumed)
     assert resumed.iteration == 6
     np.testing.assert_equal(resumed.finish().elites(), whole.finish().elites())
     assert resumed.metrics == whole.metrics
@@ -96,6 +96,53 @@ def test_a_folder_of_format_1_opens_and_resumes(stored, qdhf):
     qdhf("resume stored")
     summary = json.loads((stored / "summary.json").read_text())
     assert (summary["evaluations"], summary["judgments"]) == (400, 40)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "count", "total"),
+    [
+        ("arm", "qdhf-paper", 5, -694.7372849264486),
+        ("arm", "aurora-inc-pca", 6, -586.4209211160689),
+        ("arm", "aurora-inc-ae", 7, -1261.8150204831857),
+        ("arm", "mepgd", 19, -4913.9020486643785),
+        ("arm", "best-of-n-plus", 16, -358.2312810878056),
+        ("maze", "menov-menov", 20, 1627.4680166000812),
+        ("maze", "ns-nslc", 24, 2041.3802626193499),
+        ("gauntlet", "frontier", 18, 320.3111499946992),
+    ],
+)
+def test_checkpoints_of_format_1_open_and_go_on(name, method, count, total, tmp_path):
+    """The figures are those of the release that wrote the files."""
+    shutil.copy(FIXTURE.with_name("format-1-checkpoints") / f"{name}_{method}.npz", "checkpoint.npz")
+    task = qd_envs.make_task(name, **{"arm": {"joints": 3}, "maze": {"episode_length": 5}}.get(name, {}))
+    run = Run(task, Settings(method, iterations=8, batch_size=8, initial=8, judgments=20, dims=(4, 4)))
+    read_checkpoint(tmp_path, run)
+    objective = run.elites()["objective"]
+    assert (run.iteration, len(objective), objective.sum()) == (3, count, pytest.approx(total))
+    assert run.finish().evaluations == 64
+
+
+def test_a_run_does_not_go_on_over_other_walls(qdhf):
+    walls = Path("walls.csv")
+    command = "study maze -o layout=walls.csv --method fitness --iterations 2 --seeds"
+    walls.write_text("0.2,0.5,0.8,0.5")
+    qdhf(f"{command} 1 --out study")
+    qdhf("run maze -o layout=walls.csv --method fitness --iterations 2 --out run")
+    walls.write_text("0.2,0.3,0.8,0.3")
+    assert "other walls" in qdhf("resume run", exit_code=1)
+    assert "other walls" in qdhf(f"{command} 2 --out study", exit_code=1)
+    walls.write_text("0.2,0.5,0.8,0.5")
+    qdhf("resume run")
+
+
+def test_a_finished_run_of_a_study_is_left_as_it_is(qdhf):
+    qdhf("study arm --iterations 2 --judgments 20 --seeds 1 --out study")
+    folder = Path("study/arm/qdhf/seed-0")
+    before = contents(folder)
+    assert "is finished" in qdhf(f"resume {folder}")
+    assert contents(folder) == before
+    with pytest.raises(FileNotFoundError, match="study keeps none"):
+        load_archive(folder)
 
 
 @pytest.mark.parametrize("name", ["run.json", "checkpoint.npz", "judgments.sqlite"])

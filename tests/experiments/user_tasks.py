@@ -17,8 +17,8 @@ class Bowl:
 
     solution_dim, feature_dim = 4, 4
 
-    def __init__(self, measure="$x^$ & y"):
-        self.measure_ranges = {measure: [(-2, 2)] * 2} if measure else {}
+    def __init__(self, measure="$x^$ & y", axes=2):
+        self.measure_ranges = {measure: [(-2, 2)] * axes} if measure else {}
 
     def initial_solutions(self, n, seed):
         return np.random.default_rng(seed).normal(size=(n, 4))

@@ -10,7 +10,7 @@ from rich.table import Table
 from qd_envs.lsi import LatentIlluminationTask
 from qd_envs.lsi.cppn import CppnGenerator
 from qd_envs.lsi.similarity import SimilarityModel
-from ribs_qdhf.experiments import arguments, baselines
+from ribs_qdhf.experiments import arguments, baselines, claims
 from ribs_qdhf.experiments import folder as files
 from ribs_qdhf.experiments.images.comparison import TABLE, compare
 from ribs_qdhf.experiments.images.prompts import read_prompts
@@ -42,7 +42,7 @@ def run_prompts(
     """
     prompts = read_prompts(prompts_file)
     if not (folder / BATCH).exists():
-        files.check_unused(folder)
+        claims.check_unused(folder)
     specs = [TaskSpec(spec.name, {**spec.options, "prompt": prompt}) for prompt in prompts]
     first: Any = specs[0].build()
     for prompt in prompts:
@@ -50,9 +50,9 @@ def run_prompts(
     settings = Settings.for_task(first, **overrides)
     other = None if other_model is None else first.load_similarity(other_model)
 
-    with files.locked(folder):
+    with claims.locked(folder):
         write_json(folder / BATCH, {"format_version": FORMAT_VERSION, "prompts": prompts})
-        places = [folder / files.distinct_name(prompt) for prompt in prompts]
+        places = [folder / claims.distinct_name(prompt) for prompt in prompts]
         for one, place in zip(specs, places, strict=True):
             if (place / files.RUN).exists():
                 files.check_same_run(place, one, settings)

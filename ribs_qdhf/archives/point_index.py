@@ -5,7 +5,7 @@ measures every leaf's bounding box, and looks only inside those that could matte
 go to the lowest slot, so no result depends on how the leaves were formed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,9 +81,9 @@ def _key(distance: np.float32, slot: int) -> np.uint64:
 
 
 @inlined
-def unpack(key: np.uint64) -> tuple[np.float32, int]:
+def unpack(key: np.uint64) -> tuple[np.float32, Any]:
     """A key's distance and slot."""
-    return np.int32(np.int64(key) >> 32).view(np.float32), int(np.int32(key))
+    return np.int32(np.int64(key) >> 32).view(np.float32), np.int64(np.int32(key))
 
 
 @inlined

@@ -1,8 +1,7 @@
 """A Gaussian posterior, solved in the smaller of parameter space and data space."""
 
 import numpy as np
-from scipy.linalg import cholesky
-from scipy.linalg.lapack import get_lapack_funcs
+from scipy.linalg import cholesky, get_blas_funcs, get_lapack_funcs
 
 
 class Laplace:
@@ -17,7 +16,10 @@ class Laplace:
         self.log_determinant = 2 * np.log(factor.diagonal(), dtype=float).sum()
         self._inverse = get_lapack_funcs("trtri", (factor,))(factor, lower=True, overwrite_c=True)[0]
         # The covariance is I - root.T @ root when wide, and root.T @ root otherwise.
-        self._root = self._inverse @ evidence if self._wide else self._inverse
+        self._root = self._inverse
+        if self._wide:
+            triangular_product = get_blas_funcs("trmm", (factor,))
+            self._root = triangular_product(1, self._inverse, evidence.T, side=1, lower=True, trans_a=True).T
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         """Multiplies by the covariance."""

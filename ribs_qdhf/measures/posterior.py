@@ -7,6 +7,7 @@ rate are moved to raise the evidence (MacKay's updates).
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -80,20 +81,15 @@ class TripletProblem:
         # Single precision halves the time where that matters.
         self._dtype = np.float32 if len(triplets) * inputs.shape[1] > 50_000 else np.float64
         self._items, renumbered = np.unique(triplets, return_inverse=True)
-        triplets = renumbered.reshape(-1, 3)
+        self._triplets = renumbered.reshape(-1, 3)
         self._inputs = inputs[self._items].astype(self._dtype, copy=False)
-        reference = self._inputs[triplets[:, 0]]
-        self._to_closer, self._to_farther = self._inputs[triplets[:, 1]], self._inputs[triplets[:, 2]]
-        self._to_closer -= reference
-        self._to_farther -= reference
-        self._triplets = triplets
         self._weights = weights
         self._fixed_error_rate = error_rate
         self._sparse = sparse
 
     def relevance(self) -> np.ndarray:
         """From 0 to 1 for each input: how clearly it differs more between the items judged less alike."""
-        closer, farther = self._unit_differences()
+        closer, farther = self._unit_differences
         contrast = farther**2 - closer**2
         z_scores = contrast.mean(axis=0) / (contrast.std(axis=0) + 1e-12) * np.sqrt(len(contrast))
         strength = np.maximum(z_scores, 0.5).astype(float) ** 2
@@ -114,8 +110,9 @@ class TripletProblem:
         inputs = self._inputs[:, screened] * relevance[screened]
         if near is None:
             # The directions that best tell closer from farther.
-            closer, farther = (part[:, screened] * relevance[screened] for part in self._unit_differences())
-            leading = eigh(farther.T @ farther - closer.T @ closer)[1][:, ::-1][:, :measure_dim]
+            closer, farther = (part[:, screened] * relevance[screened] for part in self._unit_differences)
+            largest = max(0, len(screened) - measure_dim), len(screened) - 1
+            leading = eigh(farther.T @ farther - closer.T @ closer, subset_by_index=largest)[1][:, ::-1]
             # Rounding can flip the signs that eigh gives, and with them every later random draw.
             leading *= np.where(leading.max(axis=0) < -leading.min(axis=0), -1, 1)
         else:
@@ -162,10 +159,19 @@ class TripletProblem:
             projection, variances, error_rate, state.log_posterior - laplace.log_determinant / 2, laplace
         )
 
+    def _differences(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs of the closer and of the farther item, less those of the reference."""
+        reference, closer, farther = (self._inputs.take(items, axis=0) for items in self._triplets[rows].T)
+        closer -= reference
+        farther -= reference
+        return closer, farther
+
+    @cached_property
     def _unit_differences(self) -> tuple[np.ndarray, np.ndarray]:
         """The differences, scaled so that no one triplet outweighs the others."""
-        sizes = np.sqrt((self._to_closer**2 + self._to_farther**2).sum(axis=1, keepdims=True)) + 1e-12
-        return self._to_closer / sizes, self._to_farther / sizes
+        closer, farther = self._differences(slice(None))
+        sizes = np.sqrt((closer**2 + farther**2).sum(axis=1, keepdims=True)) + 1e-12
+        return closer / sizes, farther / sizes
 
     def _project(self, projection: np.ndarray) -> np.ndarray:
         """The ``(2, measure_dim, n)`` differences in the measures: to the closer, and to the farther item."""
@@ -197,21 +203,24 @@ class TripletProblem:
         """The Fisher information and the prior, and whether every answer that matters went into it."""
         rows, information, exact = _thin(state.information, 2 * state.projection.size)
         near, far = (state.directions[:, :, rows] * np.sqrt(information)).astype(self._dtype)
-        evidence = far.T[:, :, None] * self._to_farther[rows, None]
-        evidence -= near.T[:, :, None] * self._to_closer[rows, None]
+        to_closer, to_farther = self._differences(rows)
+        evidence = far.T[:, :, None] * to_farther[:, None]
+        evidence -= near.T[:, :, None] * to_closer[:, None]
         evidence *= np.sqrt(state.variances).astype(self._dtype)
         return Laplace(evidence.reshape(len(rows), state.projection.size)), exact
+
+    def _likelihood_gradient(self, state: _State) -> np.ndarray:
+        """Returns ``(measure_dim, inputs)``. Pulls are summed per item first, as items recur."""
+        near, far = state.directions * state.pull
+        pulls, items = np.hstack([near - far, -near, far]), self._triplets.T.ravel()
+        return np.array([np.bincount(items, axis).astype(self._dtype) @ self._inputs for axis in pulls])
 
     def _ascend(self, state: _State, laplace: Laplace, steps: int) -> _State:
         """Conjugate gradient steps, preconditioned by ``laplace``. With an exact one, Fisher scoring."""
         deviations = np.sqrt(state.variances)
         step, last_gradient, last_gain = np.zeros_like(state.projection.T), 0.0, np.inf
         for _ in range(steps):
-            near, far = (state.directions * state.pull).astype(self._dtype)
-            gradient = np.array(
-                [f @ self._to_farther - n @ self._to_closer for n, f in zip(near, far, strict=True)]
-            )
-            gradient = gradient - state.projection.T / state.variances
+            gradient = self._likelihood_gradient(state) - state.projection.T / state.variances
             newton = laplace.solve((gradient * deviations).ravel()).reshape(gradient.shape) * deviations
             step = newton + max(0, np.vdot(newton, gradient - last_gradient) / last_gain) * step
             last_gradient, last_gain = gradient, np.vdot(newton, gradient) + 1e-30

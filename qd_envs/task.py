@@ -7,6 +7,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from qd_envs.checks import all_finite
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -23,6 +25,17 @@ class Evaluation:
     features: np.ndarray
     measures: dict[str, np.ndarray] = field(default_factory=dict)
     valid: np.ndarray | None = None
+
+
+def join(parts: Sequence[Evaluation]) -> Evaluation:
+    """The evaluation of a batch, from those of its parts."""
+    valid = [np.ones(len(part.objective), bool) if part.valid is None else part.valid for part in parts]
+    return Evaluation(
+        np.concatenate([part.objective for part in parts]),
+        np.concatenate([part.features for part in parts]),
+        {name: np.concatenate([part.measures[name] for part in parts]) for name in parts[0].measures},
+        None if all(part.valid is None for part in parts) else np.concatenate(valid),
+    )
 
 
 class Task(Protocol):
@@ -53,7 +66,8 @@ def as_solutions(solutions: ArrayLike, solution_dim: int, dtype: DTypeLike = np.
         return batch.reshape(0, solution_dim)
     if batch.ndim != 2 or batch.shape[1] != solution_dim:
         raise ValueError(f"Expected solutions with shape (n, {solution_dim}), but got shape {batch.shape}.")
-    if not np.isfinite(batch).all():
+    if not all_finite(batch):
         row = np.flatnonzero(~np.isfinite(batch).all(axis=1))[0]
         raise ValueError(f"Solutions must be finite, but row {row} has NaN or infinity as {batch.dtype}.")
-    return batch
+    # Numba would compile each kernel again for a read-only array, and torch warns of one.
+    return batch if batch.flags.writeable else batch.copy()

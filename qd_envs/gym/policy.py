@@ -10,8 +10,13 @@ from qd_envs.robot.compiling import kernel
 
 
 @kernel
-def network_outputs(weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """Runs one float64 policy, laid out as in ``qd_envs.robot.mlp``, short of its last activation."""
+def run_network(
+    weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray, bounds: np.ndarray, outputs: np.ndarray
+) -> None:
+    """Runs one float64 policy, laid out as in ``qd_envs.robot.mlp``, into ``outputs``.
+
+    It stretches tanh over each of the ``output_bounds`` that is finite, and clips to any other.
+    """
     if len(inputs) != sizes[0]:
         raise ValueError(
             "The environment gave an observation whose size is not that of its observation space."
@@ -19,15 +24,20 @@ def network_outputs(weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray) 
     values, start = inputs, 0
     for layer in range(1, len(sizes)):
         width = sizes[layer]
-        totals = weights[start : start + width].copy()
+        totals = np.empty(width) if layer < len(sizes) - 1 else outputs
+        for unit in range(width):
+            totals[unit] = weights[np.uint64(start + unit)]
         for value in values:
             start += width
             if layer == 1 or value > 0:
-                row = weights[start : start + width]
                 for unit in range(width):
-                    totals[unit] += value * row[unit]
+                    totals[unit] += value * weights[np.uint64(start + unit)]
         values, start = totals, start + width
-    return values
+    for index, value in enumerate(outputs):
+        low, high = bounds[index, 0], bounds[index, 1]
+        if np.isfinite(low) and np.isfinite(high):
+            value = low / 2 + high / 2 + np.tanh(value) * (high / 2 - low / 2)
+        outputs[index] = min(max(value, low), high)
 
 
 def observation_encoder(space: spaces.Space) -> Callable[[Any], np.ndarray]:
@@ -39,12 +49,24 @@ def observation_encoder(space: spaces.Space) -> Callable[[Any], np.ndarray]:
     return lambda observation: np.array(spaces.flatten(space, observation), float)
 
 
+def output_bounds(space: spaces.Space) -> np.ndarray:
+    """Returns ``(flatdim(space), 2)``: each output's lowest and highest value. Only a ``Box`` has any."""
+    if isinstance(space, spaces.Box):
+        return np.column_stack([space.low.ravel(), space.high.ravel()]).astype(float)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return np.vstack(
+            list(map(output_bounds, space.values() if isinstance(space, spaces.Dict) else space))
+        )
+    return np.tile([-np.inf, np.inf], (spaces.flatdim(space), 1))
+
+
 def action_decoder(space: spaces.Space) -> Callable[[np.ndarray], Any]:
-    """Returns a function from a network's ``flatdim(space)`` outputs to an action in ``space``."""
+    """Returns a function from a network's ``flatdim(space)`` outputs to a new action in ``space``."""
     if isinstance(space, spaces.Box):
         return _box_decoder(space)
     if isinstance(space, spaces.Discrete):
-        return lambda outputs: int(space.start) + int(outputs.argmax())
+        start = int(space.start)
+        return lambda outputs: start + int(outputs.argmax())
     if isinstance(space, spaces.MultiBinary):
         return lambda outputs: (outputs > 0).astype(space.dtype).reshape(space.shape)
     if isinstance(space, spaces.MultiDiscrete):
@@ -62,19 +84,10 @@ def action_decoder(space: spaces.Space) -> Callable[[np.ndarray], Any]:
     raise ValueError(f"A policy cannot choose actions from {space}.")
 
 
-@kernel
-def _within_bounds(outputs: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Stretches tanh over each bounded range, and clips the other outputs to whichever bound they have."""
-    for index, value in enumerate(outputs):
-        if np.isfinite(low[index]) and np.isfinite(high[index]):
-            value = low[index] / 2 + high[index] / 2 + np.tanh(value) * (high[index] / 2 - low[index] / 2)
-        outputs[index] = min(max(value, low[index]), high[index])
-    return outputs
-
-
 def _box_decoder(space: spaces.Box) -> Callable[[np.ndarray], np.ndarray]:
-    low, high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
-    shape, dtype = space.shape, space.dtype
-    if np.issubdtype(space.low.dtype, np.floating):
-        return lambda outputs: _within_bounds(outputs, low, high).astype(dtype).reshape(shape)
-    return lambda outputs: _within_bounds(outputs, low, high).round().astype(dtype).reshape(shape)
+    shape, dtype = space.shape, space.low.dtype
+    if not np.issubdtype(dtype, np.floating):
+        return lambda outputs: outputs.round().astype(dtype).reshape(shape)
+    if len(shape) == 1:
+        return lambda outputs: outputs.astype(dtype)
+    return lambda outputs: outputs.astype(dtype).reshape(shape)

@@ -11,13 +11,16 @@ from gymnasium.spaces import flatdim
 from numpy.typing import ArrayLike
 
 from qd_envs.checks import whole_number
-from qd_envs.gym.policy import action_decoder, network_outputs, observation_encoder
+from qd_envs.gym.policy import action_decoder, observation_encoder, output_bounds, run_network
 from qd_envs.robot.drawing import frame_steps
 from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
-from qd_envs.task import Evaluation, as_solutions
+from qd_envs.task import Evaluation, as_solutions, join
 
 MAX_EPISODE_LENGTH = 1_000_000
 MAX_EPISODES = 10_000
+MAX_WORKERS = 1_024
+# Episodes differ in length, so a worker that finishes early needs more to take.
+_PARTS_PER_WORKER = 4
 
 Measure = tuple[Callable[[np.ndarray], ArrayLike], Sequence[tuple[float, float]]]
 
@@ -39,6 +42,7 @@ class GymTask:
         offset: Added to the objective. A QD score rewards filling a cell only if the objective is positive.
         measures: ``{name: (function, ranges)}``. The function takes an episode's ``(steps + 1, size)``
             flattened observations, and returns a number for each ``(low, high)`` in ``ranges``.
+        workers: How many processes share each batch. It changes no result.
         **env_options: Passed to ``gymnasium.make``, or to the function. If the environment's ``render_mode``
             is ``"rgb_array"``, the task has ``render`` and ``animate``.
     """
@@ -54,12 +58,15 @@ class GymTask:
         seed: int = 0,
         offset: float = 0.0,
         measures: Mapping[str, Measure] | None = None,
+        workers: int = 1,
         **env_options: Any,
     ) -> None:
+        self.workers = whole_number("workers", workers, 1, MAX_WORKERS)
         self._make_env = _env_factory(env, episode_length, env_options)
         with self._make_env() as probe:
             observation_encoder(probe.observation_space)
             action_decoder(probe.action_space)
+            self._bounds = output_bounds(probe.action_space)
             self.sizes = layer_sizes(
                 flatdim(probe.observation_space), hidden_sizes, flatdim(probe.action_space)
             )
@@ -69,6 +76,9 @@ class GymTask:
                 raise ValueError("The environment states no time limit, so give an episode_length.")
             if probe.render_mode == "rgb_array":
                 self.render, self.animate = self._render, self._animate
+            if self.workers > 1 and isinstance(env, str) and probe.spec:
+                # The id may be registered in this process alone.
+                self._make_env = partial(gymnasium.make, probe.spec)
         self.episode_length = whole_number("episode_length", episode_length, 1, MAX_EPISODE_LENGTH)
         samples = min(whole_number("samples", samples, 1, MAX_EPISODE_LENGTH), self.episode_length)
         self._sampled_steps = np.arange(1, samples + 1) * self.episode_length // samples
@@ -88,8 +98,16 @@ class GymTask:
         return initial_weights(self.sizes, n, seed)
 
     def evaluate(self, solutions: ArrayLike) -> Evaluation:
-        """Runs each of ``(n, solution_dim)`` policies, in an environment that this call opens and closes."""
+        """Runs each of ``(n, solution_dim)`` policies, in environments that this call opens and closes."""
         policies = as_solutions(solutions, self.solution_dim)
+        if self.workers == 1 or len(policies) <= 1:
+            return self._evaluate_here(policies)
+        from joblib import Parallel, delayed  # Slow to import, and one worker does without it.
+
+        parts = np.array_split(policies, min(len(policies), self.workers * _PARTS_PER_WORKER))
+        return join(Parallel(self.workers, max_nbytes=None)(map(delayed(self._evaluate_here), parts)))
+
+    def _evaluate_here(self, policies: np.ndarray) -> Evaluation:
         returns, features = np.zeros(len(policies)), np.zeros((len(policies), self.feature_dim))
         measures = {
             name: np.zeros((len(policies), len(ranges))) for name, ranges in self.measure_ranges.items()
@@ -99,9 +117,8 @@ class GymTask:
                 for seed in self._seeds:
                     total, observations, _ = self._episode(env, weights, seed)
                     returns[row] += total
-                    features[row] += observations[
-                        np.minimum(self._sampled_steps, len(observations) - 1)
-                    ].ravel()
+                    sampled = np.minimum(self._sampled_steps, len(observations) - 1)
+                    features[row] += observations[sampled].ravel()
                     for name, values in measures.items():
                         values[row] += self._measure(name, observations)
         episodes = len(self._seeds)
@@ -113,12 +130,12 @@ class GymTask:
     ) -> tuple[float, np.ndarray, list[Any]]:
         """Returns the return, every observation, and a frame for each step in ``filmed``."""
         encode, decode = observation_encoder(env.observation_space), action_decoder(env.action_space)
-        sizes, total = np.array(self.sizes), 0.0
+        sizes, bounds, outputs, total = np.array(self.sizes), self._bounds, np.empty(self.sizes[-1]), 0.0
         observations = [encode(env.reset(seed=seed)[0])]
         frames = [env.render()] if filmed else []
         for step in range(1, self.episode_length + 1):
-            action = decode(network_outputs(weights, sizes, observations[-1]))
-            observation, reward, terminated, truncated, _ = env.step(action)
+            run_network(weights, sizes, observations[-1], bounds, outputs)
+            observation, reward, terminated, truncated, _ = env.step(decode(outputs))
             observations.append(encode(observation))
             total += float(reward)
             if step in filmed:

@@ -4,10 +4,11 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.classic_control import PendulumEnv
 
 from qd_envs import make_task
 from qd_envs.gym import GymTask
-from qd_envs.gym.policy import action_decoder
+from qd_envs.gym.policy import action_decoder, output_bounds, run_network
 
 
 def cart_extremes(observations):
@@ -77,6 +78,23 @@ def test_episode_length_can_pass_the_registered_limit():
     assert task.evaluate(np.zeros((1, task.solution_dim))).objective == -300
 
 
+def act(space, sums):
+    """The action of a network that has only biases."""
+    outputs = np.empty(len(sums))
+    run_network(np.array(sums, float), np.array([0, len(sums)]), np.empty(0), output_bounds(space), outputs)
+    return action_decoder(space)(outputs)
+
+
+def test_workers_change_no_result_even_of_an_id_that_only_this_process_knows(monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Own-v0", lambda **options: PendulumEnv(**options))
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    options = {"episode_length": 30, "g": 3.0, "measures": {"last": (lambda seen: seen[-1, 0], [(-1, 1)])}}
+    alone, shared = (GymTask("Own-v0", workers=workers, **options) for workers in (1, 2))
+    solutions = alone.initial_solutions(11, seed=0)
+    np.testing.assert_equal(vars(shared.evaluate(solutions)), vars(alone.evaluate(solutions)))
+    assert shared.evaluate([]).features.shape == (0, alone.feature_dim)
+
+
 def test_actions_of_every_kind_lie_in_their_space():
     space = spaces.Dict(
         bounded=spaces.Box(np.float32([[0, -3]]), np.float32([[1, 5]])),
@@ -86,11 +104,10 @@ def test_actions_of_every_kind_lie_in_their_space():
             [spaces.Discrete(3, start=-1), spaces.MultiBinary(2), spaces.MultiDiscrete([2, 3], start=[1, 5])]
         ),
     )
-    decode = action_decoder(space)
     for outputs in np.random.default_rng(0).normal(0, 10, (100, spaces.flatdim(space))):
-        assert decode(outputs) in space
-    np.testing.assert_allclose(action_decoder(space["bounded"])(np.arctanh([0.5, -0.5])), [[0.75, -1]])
-    choice, flags, choices = action_decoder(space["parts"])(np.array([0, 0, 1, -1, 1, 1, 0, 0, 0, 1.0]))
+        assert act(space, outputs) in space
+    np.testing.assert_allclose(act(space["bounded"], np.arctanh([0.5, -0.5])), [[0.75, -1]])
+    choice, flags, choices = act(space["parts"], [0, 0, 1, -1, 1, 1, 0, 0, 0, 1])
     assert (choice, flags.tolist(), choices.tolist()) == (1, [0, 1], [1, 7])
 
 

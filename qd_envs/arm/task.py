@@ -35,10 +35,15 @@ class ArmTask:
     def evaluate(self, solutions: ArrayLike) -> Evaluation:
         """Evaluates ``(n, joints)`` angles."""
         angles = as_solutions(solutions, self.solution_dim)
-        directions = np.cumsum(angles, axis=1)
-        links = np.stack([np.cos(directions), np.sin(directions)], axis=1)
+        directions = angles.cumsum(axis=1)
+        links = np.empty((len(angles), 2, self.solution_dim))
+        np.cos(directions, out=links[:, 0])
+        np.sin(directions, out=links[:, 1])
+        # This is `angles.var`, to the bit, which alone would take longer than the rest of a small batch.
+        deviations = angles - angles.sum(axis=1, keepdims=True) / self.solution_dim
+        variance = np.square(deviations, out=deviations).sum(axis=1) / self.solution_dim
         return Evaluation(
-            objective=100 * (1 - angles.var(axis=1)),
+            objective=100 * (1 - variance),
             features=links.reshape(len(angles), self.feature_dim),
             measures={"endpoint": links.sum(axis=2)},
         )

@@ -5,12 +5,14 @@ weights into the two outputs from every unit, and then the weights into each hid
 unit. A weight of zero is no connection, so every vector is a network.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from qd_envs.gauntlet.rules import INPUTS, OUTPUTS
 from qd_envs.robot.compiling import inlined, kernel
-from qd_envs.robot.elementwise import mul_add, tanh
-from qd_envs.robot.lanes import any_lane, load, store
+from qd_envs.robot.elementwise import Value, mul_add, tanh
+from qd_envs.robot.lanes import WIDTH, any_lane, copy_to_lane, load, store
 
 MAX_WEIGHT = 5.0
 FIRST_HIDDEN = 1 + INPUTS
@@ -46,37 +48,45 @@ def initial_genomes(capacity: int, n: int, seed: int | None) -> np.ndarray:
     return genomes
 
 
-@inlined
-def nodes_in_use(weights: np.ndarray, capacity: int) -> int:
-    """How many hidden nodes to compute for a block of lanes: up to the last that feeds an output."""
-    count = 0
-    for node in range(capacity):
-        for output in range(OUTPUTS):
-            if any_lane(abs(load(weights, output * (FIRST_HIDDEN + capacity) + FIRST_HIDDEN + node)) > 0.0):
-                count = node + 1
-    return count
+def neat_network(capacity: int) -> "Genomes":
+    return Genomes(WIDTH, genome_length(capacity) + 1, INPUTS + capacity + OUTPUTS, capacity)
 
 
-@inlined
-def run_genomes(weights: np.ndarray, capacity: int, nodes: int, units: np.ndarray) -> int:
-    """Runs one network in each lane, and returns the row of ``units`` where their outputs, in ±1, start.
+class Genomes(NamedTuple):
+    """A ``Network`` with a genome in each lane, followed by how many of its hidden nodes matter.
 
-    ``units`` has the inputs in its first rows. It has no row for the bias, so unit ``u`` is row ``u - 1``.
+    ``units`` has no row for the bias, so unit ``u`` is row ``u - 1``. The outputs are within ±1.
     """
-    for node in range(nodes):
-        start = _row_start(capacity, node)
-        total = load(weights, start)
-        for row in range(INPUTS + node):
-            total = mul_add(load(weights, start + 1 + row), load(units, row), total)
-        store(units, INPUTS + node, mul_add(tanh(total * _STEEPNESS), 0.5, 0.5))
-    second = FIRST_HIDDEN + capacity
-    steer, throttle = load(weights, 0), load(weights, second)
-    for row in range(INPUTS + nodes):
-        steer = mul_add(load(weights, 1 + row), load(units, row), steer)
-        throttle = mul_add(load(weights, second + 1 + row), load(units, row), throttle)
-    store(units, INPUTS + capacity, tanh(steer * _STEEPNESS))
-    store(units, INPUTS + capacity + 1, tanh(throttle * _STEEPNESS))
-    return INPUTS + capacity
+
+    lanes: int
+    weight_rows: int
+    unit_rows: int
+    capacity: int
+
+    def put_policy(self, weights: np.ndarray, lane: int, solutions: np.ndarray, robot: int) -> None:
+        copy_to_lane(weights, lane, solutions, robot)
+        second, in_use = FIRST_HIDDEN + self.capacity, 0
+        for unit in range(FIRST_HIDDEN, second):
+            if solutions[robot, unit] != 0 or solutions[robot, second + unit] != 0:
+                in_use = unit - FIRST_HIDDEN + 1
+        weights[len(weights) - 1, lane] = in_use
+
+    def run_policies(self, weights: np.ndarray, units: np.ndarray, tags: Value) -> None:
+        nodes = 0
+        while any_lane(load(weights, len(weights) - 1) > nodes):
+            start = _row_start(self.capacity, nodes)
+            total = load(weights, start)
+            for row in range(INPUTS + nodes):
+                total = mul_add(load(weights, start + 1 + row), load(units, row), total)
+            store(units, INPUTS + nodes, mul_add(tanh(total * _STEEPNESS), 0.5, 0.5))
+            nodes += 1
+        second = FIRST_HIDDEN + self.capacity
+        steer, throttle = load(weights, 0), load(weights, second)
+        for row in range(INPUTS + nodes):
+            steer = mul_add(load(weights, 1 + row), load(units, row), steer)
+            throttle = mul_add(load(weights, second + 1 + row), load(units, row), throttle)
+        store(units, INPUTS + self.capacity, tanh(steer * _STEEPNESS))
+        store(units, INPUTS + self.capacity + 1, tanh(throttle * _STEEPNESS))
 
 
 @kernel

@@ -11,27 +11,12 @@ from numpy.typing import ArrayLike
 
 from qd_envs.canvas import save_gif
 from qd_envs.gauntlet.scoreboard import Scoreboard
-from qd_envs.gauntlet.stepping import GauntletSimulator
-from qd_envs.robot.drawing import frame_steps
 
 if TYPE_CHECKING:
     from qd_envs.gauntlet.task import GauntletTask
 
 _QUALITY = "quality (% of the drivable path)"
 _COMPASS = "NESW"
-
-
-def animate_rollout(task: "GauntletTask", solution: ArrayLike) -> np.ndarray:
-    solutions = np.asarray(solution)[None]
-    ticks = len(task.paths(solutions)[0]) - 1
-    shown = set(frame_steps(ticks))
-    simulator, policy = GauntletSimulator(task, 1), task.policy(solutions)
-    frames = [simulator.render(0)]
-    for tick in range(1, ticks + 1):
-        simulator.step(np.ones(1, bool), policy(simulator.observe()).astype(float))
-        if tick in shown:
-            frames.append(simulator.render(0))
-    return np.stack(frames)
 
 
 def plot_endpoints(ax: Axes, task: "GauntletTask", solutions: ArrayLike) -> None:
@@ -92,4 +77,4 @@ def save_pictures(
         plot(figure.subplots())
         figure.savefig(folder / f"{name}.png", dpi=100)
     best = board.leg_solutions[board.leg_progress.argmax()] if board.leg_progress.any() else solutions[0]
-    save_gif(folder / "rollout.gif", animate_rollout(task, best))
+    save_gif(folder / "rollout.gif", task.animate(best))

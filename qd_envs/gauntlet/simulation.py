@@ -27,6 +27,7 @@ class World(NamedTuple):
     start_y: float
     goal_x: float
     goal_y: float
+    farthest: float  # From the goal to a corner.
     ticks: int
 
 
@@ -113,6 +114,13 @@ def observe(world: World, state: np.ndarray, seen: int, observation: np.ndarray)
 def at_goal(world: World, x: Value, y: Value) -> Value:
     dx, dy = x - world.goal_x, y - world.goal_y
     return dot(dx, dy, dx, dy) < GOAL_RADIUS**2
+
+
+@inlined
+def closeness(world: World, x: Value, y: Value) -> Value:
+    """The objective, of float64 scalars or arrays."""
+    beyond_rim = np.maximum(np.hypot(x - world.goal_x, y - world.goal_y) - GOAL_RADIUS, 0.0)
+    return 100 - beyond_rim * (100 / (world.farthest - GOAL_RADIUS))
 
 
 @inlined

@@ -14,42 +14,37 @@ from qd_envs.gauntlet.simulation import (
     Y,
     act,
     at_goal,
+    closeness,
     fetch_walls,
     observe,
     restart,
     state_rows,
 )
 from qd_envs.gym.simulator import Simulator
-from qd_envs.robot.compiling import inlined, kernel
+from qd_envs.robot.compiling import kernel
 from qd_envs.robot.direction import PERIODS, measure_direction, quadrant
 from qd_envs.robot.elementwise import where
 from qd_envs.robot.geometry import rotate
-from qd_envs.robot.lanes import WIDTH, lane_rows, load, store
+from qd_envs.robot.lanes import WIDTH, copy_from_lanes, copy_to_lane, lane_blocks, lane_rows, load, store
 from qd_envs.task import Evaluation
 
 if TYPE_CHECKING:
     from qd_envs.gauntlet.task import GauntletTask
 
 
-@inlined
-def _look(world: World, state: np.ndarray, seen: int, scratch: np.ndarray, out: np.ndarray) -> None:
-    observe(world, state, seen, scratch)
-    for lane in range(len(out)):
-        for index in range(INPUTS):
-            out[lane, index] = scratch[index, lane]
-
-
 @kernel
 def _reset(world: World, states: np.ndarray, rows: np.ndarray, observations: np.ndarray) -> None:
     scratch = lane_rows(INPUTS)
     for block in range(len(states)):
-        state, first = states[block], block * WIDTH
-        lanes = rows[first : first + WIDTH]
-        if lanes.any():
-            for lane in np.flatnonzero(lanes):
+        state, first, changed = states[block], block * WIDTH, False
+        count = min(WIDTH, len(rows) - first)
+        for lane in range(count):
+            if rows[first + lane]:
                 restart(world, state, lane)
-            seen = fetch_walls(world, state, len(lanes))[1]
-            _look(world, state, seen, scratch, observations[first : first + WIDTH])
+                changed = True
+        if changed:
+            observe(world, state, fetch_walls(world, state, count)[1], scratch)
+            copy_from_lanes(scratch, 0, observations[first : first + WIDTH])
 
 
 @kernel
@@ -60,33 +55,32 @@ def _step(
     ticks: np.ndarray,
     paths: np.ndarray,
     quadrants: np.ndarray,
+    scores: np.ndarray,
     observations: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns where each robot now is, and whether that is the goal."""
-    scratch, positions, arrived = (
-        lane_rows(INPUTS),
-        np.empty((len(actions), 2)),
-        np.empty(len(actions), np.bool_),
-    )
+    rewards: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    scratch = lane_rows(INPUTS)
     for block in range(len(states)):
         state, first = states[block], block * WIDTH
         count = min(WIDTH, len(actions) - first)
         store(scratch, 2, quadrant(load(state, COS), load(state, SIN)))
         for lane in range(count):
-            scratch[0, lane], scratch[1, lane] = actions[first + lane, 0], actions[first + lane, 1]
+            copy_to_lane(scratch, lane, actions, first + lane)
         touched, seen = fetch_walls(world, state, count)
         act(world, state, touched, load(scratch, 0), load(scratch, 1))
         store(scratch, 0, where(at_goal(world, load(state, X), load(state, Y)), 1.0, 0.0))
         for lane in range(count):
-            robot = first + lane
+            robot, x, y = first + lane, state[X, lane], state[Y, lane]
             # A robot whose episode has ended takes one more step before its reset.
             tick = min(ticks[robot], world.ticks - 1)
-            for axis in range(2):
-                positions[robot, axis] = paths[robot, tick, axis] = state[X + axis, lane]
+            paths[tick, robot, 0], paths[tick, robot, 1] = x, y
             quadrants[robot, tick], ticks[robot] = np.int32(scratch[2, lane]), tick + 1
-            arrived[robot] = scratch[0, lane] > 0
-        _look(world, state, seen, scratch, observations[first : first + WIDTH])
-    return positions, arrived
+            score = closeness(world, np.float64(x), np.float64(y))
+            rewards[robot], scores[robot] = score - scores[robot], score
+            ends[0, robot], ends[1, robot] = scratch[0, lane] > 0, tick + 1 >= world.ticks
+        observe(world, state, seen, scratch)
+        copy_from_lanes(scratch, 0, observations[first : first + WIDTH])
 
 
 @kernel
@@ -104,10 +98,10 @@ class GauntletSimulator(Simulator):
         self.task, self._world = task, task.world
         self.observation_space = Box(0.0, 1.0, (INPUTS,))
         self.action_space = Box(-1.0, 1.0, (OUTPUTS,))
-        blocks = -(-count // WIDTH)
-        self.states = lane_rows(blocks * state_rows(task.world)).reshape(blocks, -1, WIDTH)
+        self.states = lane_blocks(-(-count // WIDTH), state_rows(task.world))
         self._ticks, self._closeness = np.zeros(count, np.int64), np.zeros(count)
-        self._paths = np.zeros((count, task.world.ticks, 2), np.float32)
+        # By tick first, so that a step writes to neighbouring places.
+        self._paths = np.zeros((task.world.ticks, count, 2), np.float32)
         self._quadrants = np.zeros((count, task.world.ticks), np.uint8)
         self._observations = np.zeros((count, INPUTS), np.float32)
         self._start_closeness = task.closeness(np.array([task.course.start]))[0]
@@ -123,10 +117,10 @@ class GauntletSimulator(Simulator):
         _reset(self._world, self.states, rows, self._observations)
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        robots = self._ticks, self._paths, self._quadrants, self._observations
-        positions, arrived = _step(self._world, self.states, actions, *robots)
-        before, self._closeness = self._closeness, self.task.closeness(positions)
-        return self._closeness - before, arrived, self._ticks >= self._world.ticks
+        rewards, ends = np.empty(len(rows)), np.empty((2, len(rows)), bool)
+        robots = self._ticks, self._paths, self._quadrants, self._closeness
+        _step(self._world, self.states, actions, *robots, self._observations, rewards, ends)
+        return rewards, ends[0], ends[1]
 
     def observe(self) -> np.ndarray:
         return self._observations.copy()
@@ -136,7 +130,7 @@ class GauntletSimulator(Simulator):
         samples = (
             np.minimum(FEATURE_STRIDE * np.arange(1, self.task.feature_dim // 2 + 1), ticks[:, None]) - 1
         )
-        paths = self._paths[np.flatnonzero(rows)[:, None], samples].reshape(len(ticks), -1)
+        paths = self._paths[samples, np.flatnonzero(rows)[:, None]].reshape(len(ticks), -1)
         return self.task.evaluation(paths, _directions(self._quadrants[rows], ticks))
 
     def render(self, row: int) -> np.ndarray:
@@ -144,5 +138,5 @@ class GauntletSimulator(Simulator):
         angles = np.radians(RANGEFINDER_DEGREES)
         lengths = SENSOR_RANGE * (1 - self._observations[row, : len(angles)])
         rays = lengths * rotate(*heading, np.cos(angles), np.sin(angles))
-        path = np.vstack([self.task.course.start, self._paths[row, : self._ticks[row]]])
+        path = np.vstack([self.task.course.start, self._paths[: self._ticks[row], row]])
         return self.task.scene.frame(path, heading, rays.T)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,24 @@ from numpy.typing import ArrayLike
 from qd_envs.checks import one_of, real_number, whole_number
 from qd_envs.gauntlet.culling import wall_lists
 from qd_envs.gauntlet.layout import Course
-from qd_envs.gauntlet.neat import MAX_WEIGHT, connections, genome_length, initial_genomes, mutate_genomes
-from qd_envs.gauntlet.rollout import choose_actions, run_episodes
+from qd_envs.gauntlet.neat import (
+    MAX_WEIGHT,
+    connections,
+    genome_length,
+    initial_genomes,
+    mutate_genomes,
+    neat_network,
+)
+from qd_envs.gauntlet.rollout import run_episodes
 from qd_envs.gauntlet.rules import FEATURE_STRIDE, GOAL_RADIUS, INPUTS, OUTPUTS, RADIUS
 from qd_envs.gauntlet.scoreboard import Scoreboard, grade
-from qd_envs.gauntlet.simulation import World
+from qd_envs.gauntlet.simulation import World, closeness
+from qd_envs.gauntlet.stepping import GauntletSimulator
 from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
-from qd_envs.robot.drawing import Scene
-from qd_envs.robot.lanes import WIDTH
+from qd_envs.robot.drawing import Scene, film
 from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
+from qd_envs.robot.perceptrons import mlp_network
+from qd_envs.robot.policies import Network, Policies
 from qd_envs.robot.threads import run_threaded
 from qd_envs.task import Evaluation, as_solutions
 
@@ -57,9 +66,9 @@ class GauntletTask:
         sizes = layer_sizes(INPUTS, hidden_sizes, OUTPUTS)
         evolves = controller == "neat"
         self._capacity, self._sizes = (capacity, ()) if evolves else (0, sizes)
-        self._network = np.array(self._sizes, np.int64), self._capacity
         self._connections = connections(self._capacity)
-        self.world = World(wall_lists(self.course), *self.course.start, *self.course.goal, ticks)
+        farthest = math.hypot(*self.course.goal)
+        self.world = World(wall_lists(self.course), *self.course.start, *self.course.goal, farthest, ticks)
         bounds = 0, 0, self.course.width, self.course.height
         self.scene = Scene(
             self.course.walls, bounds, self.course.start, (*self.course.goal, GOAL_RADIUS), RADIUS
@@ -119,9 +128,7 @@ class GauntletTask:
 
     def closeness(self, points: np.ndarray) -> np.ndarray:
         """The objective at ``(n, 2)`` points: 100 at the goal, and 0 in the arena's farthest corner."""
-        x, y = self.course.goal
-        beyond_rim = np.maximum(np.hypot(points[:, 0] - x, points[:, 1] - y) - GOAL_RADIUS, 0)
-        return 100 - beyond_rim * (100 / (math.hypot(x, y) - GOAL_RADIUS))
+        return closeness(self.world, points[:, 0], points[:, 1])
 
     def quality(self, evaluation: Evaluation) -> np.ndarray:
         """The percentage of the shortest drivable path to the goal that each robot has covered."""
@@ -139,20 +146,10 @@ class GauntletTask:
             for path, n in zip(paths, ticks, strict=True)
         ]
 
-    def policy(self, solutions: ArrayLike) -> Callable[[ArrayLike], np.ndarray]:
+    def policy(self, solutions: ArrayLike) -> Policies:
         """Turns one solution, or ``(n, solution_dim)``, into a function from observations to actions."""
         weights = as_solutions(np.atleast_2d(solutions), self.solution_dim, np.float32)
-
-        def choose(observations: ArrayLike) -> np.ndarray:
-            given = np.array(observations, np.float32, order="C")
-            batch, expected = np.atleast_2d(given), (len(weights), INPUTS)
-            if batch.shape != expected:
-                raise ValueError(f"Expected observations with shape {expected}, but got shape {given.shape}.")
-            actions = np.empty((len(weights), OUTPUTS), np.float32)
-            choose_actions(*self._network, weights, batch, actions)
-            return actions[0] if given.ndim == 1 else actions
-
-        return choose
+        return Policies(self._network(len(weights)), weights, INPUTS, OUTPUTS)
 
     def render(self, solution: ArrayLike) -> np.ndarray:
         """Draws one robot's whole path, as a ``(height, width, 3)`` uint8 picture."""
@@ -160,9 +157,8 @@ class GauntletTask:
 
     def animate(self, solution: ArrayLike) -> np.ndarray:
         """Films one robot, as ``(frames, height, width, 3)`` uint8 pictures."""
-        from qd_envs.gauntlet import pictures  # Matplotlib is slow to import.
-
-        return pictures.animate_rollout(self, solution)
+        solutions = np.asarray(solution)[None]
+        return film(GauntletSimulator(self, 1), self.policy(solutions), len(self.paths(solutions)[0]) - 1)
 
     def draw_background(self, ax: Any) -> None:
         """Draws the walls, start and goal on matplotlib axes."""
@@ -178,7 +174,7 @@ class GauntletTask:
 
         The last three show the ``scoreboard``, or without one, the elites.
         """
-        from qd_envs.gauntlet import pictures
+        from qd_envs.gauntlet import pictures  # Matplotlib is slow to import.
 
         pictures.save_pictures(self, folder, elites["solution"], scoreboard)
 
@@ -186,7 +182,10 @@ class GauntletTask:
         weights = as_solutions(solutions, self.solution_dim, np.float32)
         count, samples = len(weights), math.ceil(self.world.ticks / stride)
         outputs = np.empty((count, 2 * samples), np.float32), np.empty((count, PERIODS)), np.empty(count, int)
-        run_threaded(
-            run_episodes, math.ceil(count / WIDTH), self.world, *self._network, weights, stride, *outputs
-        )
+        network = self._network(count)
+        blocks = math.ceil(count / network.lanes)
+        run_threaded(run_episodes, blocks, self.world, network, weights, stride, *outputs)
         return outputs
+
+    def _network(self, robots: int) -> Network:
+        return mlp_network(self._sizes, robots) if self._sizes else neat_network(self._capacity)

@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from qd_envs.checks import one_of, whole_number
+from qd_envs.checks import all_finite, one_of, whole_number
 from qd_envs.gym.simulator import Simulator
 from qd_envs.task import Evaluation
 
@@ -117,7 +117,7 @@ class SimulatorVectorEnv(VectorEnv):
         self, actions: ArrayLike
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         idle = ~self._running
-        any_idle = idle.any()
+        any_idle = np.count_nonzero(idle)
         if any_idle and not (self._started and self.autoreset_mode is AutoresetMode.NEXT_STEP):
             raise ResetNeeded(f"No episode is running in copy {idle.argmax()}. Call reset() first.")
         actions = _checked_actions(actions, self.action_space.shape)
@@ -129,7 +129,7 @@ class SimulatorVectorEnv(VectorEnv):
             rewards[idle] = terminated[idle] = truncated[idle] = 0
 
         ended, info = terminated | truncated, {}
-        if ended.any():
+        if np.count_nonzero(ended):
             info = _vector_info(self.simulator.evaluation(ended), ended)
             self._running[ended] = False
             if self.autoreset_mode is AutoresetMode.SAME_STEP:
@@ -157,7 +157,7 @@ def _checked_actions(actions: ArrayLike, shape: tuple[int, ...] | None) -> np.nd
     array = np.array(actions, float, order="C")
     if array.shape != shape:
         raise ValueError(f"Expected actions with shape {shape}, but got shape {array.shape}.")
-    if not np.isfinite(array).all():
+    if not all_finite(array):
         raise ValueError("Actions must be finite, but got NaN or infinity.")
     return array
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from qd_envs.canvas import save_gif
 from qd_envs.maze.stepping import MazeSimulator
-from qd_envs.robot.drawing import frame_steps, spread_out
+from qd_envs.robot.drawing import film, spread_out
 
 if TYPE_CHECKING:
     from qd_envs.maze.task import MazeTask
@@ -32,16 +32,9 @@ def animate_rollout(task: "MazeTask", solution: ArrayLike) -> np.ndarray:
     # The film stops where the robot does, at the target or against a wall.
     moves = np.flatnonzero(np.diff(path, axis=0).any(axis=1))
     last = moves[-1] + 2 if len(moves) else 1
-    shown = set(frame_steps(last))
-
-    simulator, policy, rows = MazeSimulator(task, 1), task.policy(solutions), np.ones(1, bool)
-    simulator.reset(rows, np.random.default_rng(0), {"noise_keys": task.noise_keys(solutions)})
-    frames = [simulator.render(0)]
-    for step in range(1, last + 1):
-        simulator.step(rows, policy(simulator.observe()).astype(float))
-        if step in shown:
-            frames.append(simulator.render(0))
-    return np.stack(frames)
+    simulator = MazeSimulator(task, 1)
+    simulator.reset(np.ones(1, bool), np.random.default_rng(0), {"noise_keys": task.noise_keys(solutions)})
+    return film(simulator, task.policy(solutions), last)
 
 
 def save_pictures(task: "MazeTask", folder: str | os.PathLike[str], elites: Mapping[str, np.ndarray]) -> None:

@@ -24,20 +24,20 @@ from qd_envs.robot.compiling import inlined, kernel
 from qd_envs.robot.direction import measure_direction, quadrant
 from qd_envs.robot.elementwise import where
 from qd_envs.robot.lanes import WIDTH, any_lane, lane_rows, load, store
-from qd_envs.robot.mlp import unit_count
-from qd_envs.robot.policy_block import PolicyBlock, policy_block, put_policy, run_policies
+from qd_envs.robot.policies import Network, put_policy, run_policies
 from qd_envs.robot.threads import claim
 
 CHUNK = 32
-# Rows of a chunk's log: whether the episode goes on, the steps run, their reward, the last step's tick
-# rewards, and whether it will only repeat. Then x, y and the heading's quadrant before each step.
+# Rows of a chunk's log: the robot's tag while its episode goes on, the steps run, their reward, the last
+# step's tick rewards, and whether it will only repeat. Then x, y and the heading's quadrant before each step.
 RUNNING, STEPS, REWARD, LAST_TICKS, STEADY, HISTORY = range(6)
 
 
 @inlined
 def _run_chunk(
     world: World,
-    policies: PolicyBlock,
+    network: Network,
+    weights: np.ndarray,
     units: np.ndarray,
     state: np.ndarray,
     keys: np.ndarray,
@@ -54,8 +54,9 @@ def _run_chunk(
         store(log, STEADY, load(state, WAS_STUCK))
         sense(world, state, keys)
         observe(world, state, units)
-        outputs = run_policies(policies, units, log[RUNNING])
-        ticks, reached, timed_out = act(world, state, keys, load(units, outputs), load(units, outputs + 1))
+        run_policies(network, weights, units, where(running, load(log, RUNNING), 0.0))
+        left, right = load(units, len(units) - 2), load(units, len(units) - 1)
+        ticks, reached, timed_out = act(world, state, keys, left, right)
         reward = step_reward(world, ticks, reached | timed_out)
         store(log, LAST_TICKS, ticks)
         store(log, REWARD, load(log, REWARD) + where(running, reward, 0.0))
@@ -63,14 +64,14 @@ def _run_chunk(
         running = running & ~(reached | timed_out)
         if not any_lane(running):
             break
-    store(log, RUNNING, where(running, 1.0, 0.0))
+    store(log, RUNNING, where(running, load(log, RUNNING), 0.0))
 
 
 @kernel
 def run_episodes(
     queue: np.ndarray,
     world: World,
-    sizes: np.ndarray,
+    network: Network,
     solutions: np.ndarray,
     noise_keys: np.ndarray,
     returns: np.ndarray,
@@ -79,7 +80,7 @@ def run_episodes(
 ) -> None:
     """Fills ``returns``, ``paths`` and ``directions`` for each solution that it claims from ``queue``."""
     state, log = lane_rows(state_rows(world)), lane_rows(HISTORY + 3 * CHUNK)
-    policies, units = policy_block(sizes, solutions.shape[1], len(solutions)), lane_rows(unit_count(sizes))
+    weights, units = lane_rows(network.weight_rows), lane_rows(network.unit_rows)
     keys = np.zeros(WIDTH, np.uint64)
     quadrants = np.empty((WIDTH, world.steps), np.uint8)
     robots, steps, totals = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64), np.zeros(WIDTH)
@@ -87,21 +88,21 @@ def run_episodes(
     waiting = True
 
     while True:
-        for lane in range(policies.lanes):
+        for lane in range(network.lanes):
             if waiting and log[RUNNING, lane] == 0:
                 robot = claim(queue)
                 waiting = robot < len(solutions)
                 if waiting:
                     restart(world, state, lane)
-                    put_policy(policies, lane, solutions, robot)
+                    put_policy(network, weights, lane, solutions, robot)
                     if noisy:
                         keys[lane] = noise_keys[robot]
-                    robots[lane], steps[lane], totals[lane], log[RUNNING, lane] = robot, 0, 0.0, 1.0
+                    robots[lane], steps[lane], totals[lane], log[RUNNING, lane] = robot, 0, 0.0, robot + 1
         if not any_lane(load(log, RUNNING) > 0.0):
             return
-        _run_chunk(world, policies, units, state, keys, log)
+        _run_chunk(world, network, weights, units, state, keys, log)
 
-        for lane in range(policies.lanes):
+        for lane in range(network.lanes):
             count = int(log[STEPS, lane])
             if count == 0:
                 continue

@@ -11,7 +11,7 @@ from qd_envs.maze.simulation import COS, RAYS, SIN, X, Y, act, observe, pad_path
 from qd_envs.robot.compiling import inlined, kernel
 from qd_envs.robot.direction import PERIODS, measure_direction, quadrant
 from qd_envs.robot.elementwise import where
-from qd_envs.robot.lanes import WIDTH, lane_rows, load, store
+from qd_envs.robot.lanes import WIDTH, copy_from_lanes, copy_to_lane, lane_blocks, lane_rows, load, store
 from qd_envs.task import Evaluation
 
 if TYPE_CHECKING:
@@ -22,9 +22,7 @@ if TYPE_CHECKING:
 def _look(world: World, state: np.ndarray, keys: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
     sense(world, state, keys)
     observe(world, state, scratch)
-    for lane in range(len(out)):
-        for index in range(out.shape[1]):
-            out[lane, index] = scratch[index, lane]
+    copy_from_lanes(scratch, 0, out)
 
 
 @kernel
@@ -51,6 +49,7 @@ def _step(
     steps: np.ndarray,
     paths: np.ndarray,
     quadrants: np.ndarray,
+    returns: np.ndarray,
     observations: np.ndarray,
     rewards: np.ndarray,
     ends: np.ndarray,
@@ -62,7 +61,7 @@ def _step(
         store(scratch, 2, quadrant(load(state, COS), load(state, SIN)))
         for lane in range(count):
             robot = first + lane
-            scratch[0, lane], scratch[1, lane] = actions[robot, 0], actions[robot, 1]
+            copy_to_lane(scratch, lane, actions, robot)
             # A robot whose episode has ended takes one more step before its reset.
             step = min(steps[robot], world.steps - 1)
             paths[robot, 2 * step], paths[robot, 2 * step + 1] = state[X, lane], state[Y, lane]
@@ -74,6 +73,7 @@ def _step(
         store(scratch, 2, where(timed_out, 1.0, 0.0))
         for lane in range(count):
             rewards[first + lane] = scratch[0, lane]
+            returns[first + lane] += scratch[0, lane]
             ends[0, first + lane], ends[1, first + lane] = scratch[1, lane] > 0, scratch[2, lane] > 0
         _look(world, state, keys[first:], scratch, observations[first : first + WIDTH])
 
@@ -95,7 +95,7 @@ class MazeSimulator(Simulator):
         self.observation_space = Box(low.astype(np.float32), high.astype(np.float32))
         self.action_space = Box(-1.0, 1.0, (2,))
         blocks = -(-count // WIDTH)
-        self.states = lane_rows(blocks * state_rows(task.world)).reshape(blocks, -1, WIDTH)
+        self.states = lane_blocks(blocks, state_rows(task.world))
         self._keys = np.zeros(blocks * WIDTH, np.uint64)
         self._steps, self._returns = np.zeros(count, np.int64), np.zeros(count)
         self._paths = np.zeros((count, task.feature_dim), np.float32)
@@ -107,9 +107,8 @@ class MazeSimulator(Simulator):
             raise ValueError(f"The maze's only reset option is noise_keys, but got {sorted(unknown)}.")
         robots = np.flatnonzero(rows)
         if "noise_keys" in options:
-            self._keys[robots] = np.broadcast_to(np.asarray(options["noise_keys"], np.uint64), rows.shape)[
-                rows
-            ]
+            keys = np.broadcast_to(np.asarray(options["noise_keys"], np.uint64), rows.shape)
+            self._keys[robots] = keys[robots]
         elif len(self._world.quantiles):
             self._keys[robots] = rng.integers(2**64, size=len(robots), dtype=np.uint64)
         self._steps[robots] = self._returns[robots] = 0
@@ -118,8 +117,7 @@ class MazeSimulator(Simulator):
     def step(self, rows: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rewards, ends = np.empty(len(rows)), np.empty((2, len(rows)), bool)
         robots = self.states, self._keys, actions, self._steps, self._paths, self._quadrants
-        _step(self._world, *robots, self._observations, rewards, ends)
-        self._returns += rewards
+        _step(self._world, *robots, self._returns, self._observations, rewards, ends)
         return rewards, ends[0], ends[1]
 
     def observe(self) -> np.ndarray:

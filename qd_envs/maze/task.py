@@ -17,9 +17,10 @@ from qd_envs.maze.wall_file import read_layout
 from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
 from qd_envs.robot.drawing import Scene
 from qd_envs.robot.geometry import nearest_point, wall_table
-from qd_envs.robot.mlp import Policies, initial_weights, layer_sizes, weight_count
+from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
 from qd_envs.robot.noise import noise_keys, normal_quantiles
-from qd_envs.robot.policy_block import lanes_for
+from qd_envs.robot.perceptrons import mlp_network
+from qd_envs.robot.policies import Policies
 from qd_envs.robot.threads import run_threaded
 from qd_envs.task import Evaluation, as_solutions
 
@@ -126,7 +127,6 @@ class MazeTask:
         }
         self.measure_dims = {"endpoint": (50, 50), "direction": DIRECTION_DIMS}
         self.settings = {"iterations": 1000, "batch_size": 200, "sigma": 0.2, "judgments": 200}
-        self._sizes = np.array(self.sizes, np.int64)
         self._worst_cost = _worst_cost(self.world, math.hypot(right - left, top - bottom))
 
     def initial_solutions(self, n: int, seed: int | None = None) -> np.ndarray:
@@ -136,13 +136,12 @@ class MazeTask:
     def evaluate(self, solutions: ArrayLike, seed: int | None = None) -> Evaluation:
         """Runs an episode of each of ``(n, solution_dim)`` policies. A new ``seed`` draws new noise."""
         weights = as_solutions(solutions, self.solution_dim, np.float32)
-        if not weights.flags.writeable:
-            weights = weights.copy()  # Numba would compile the kernel again for a read-only array.
         count = len(weights)
         keys = self.noise_keys(weights, seed) if len(self.world.quantiles) else _NO_KEYS
         outputs = np.empty(count), np.empty((count, self.feature_dim), np.float32), np.empty((count, PERIODS))
-        blocks = math.ceil(count / lanes_for(self.solution_dim, count))
-        run_threaded(run_episodes, blocks, self.world, self._sizes, weights, keys, *outputs)
+        network = mlp_network(self.sizes, count)
+        blocks = math.ceil(count / network.lanes)
+        run_threaded(run_episodes, blocks, self.world, network, weights, keys, *outputs)
         return self.evaluation(*outputs)
 
     def evaluation(self, returns: np.ndarray, paths: np.ndarray, directions: np.ndarray) -> Evaluation:
@@ -161,7 +160,8 @@ class MazeTask:
 
     def policy(self, solutions: ArrayLike) -> Policies:
         """Turns one solution, or ``(n, solution_dim)``, into a function from observations to actions."""
-        return Policies(as_solutions(np.atleast_2d(solutions), self.solution_dim, np.float32), self.sizes)
+        weights = as_solutions(np.atleast_2d(solutions), self.solution_dim, np.float32)
+        return Policies(mlp_network(self.sizes, len(weights)), weights, self.sizes[0], self.sizes[-1])
 
     def render(self, solution: ArrayLike) -> np.ndarray:
         """Draws one solution's path, as ``(height, width, 3)`` uint8."""

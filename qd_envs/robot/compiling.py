@@ -1,20 +1,17 @@
 """Decorators that compile with Numba, and keep its disk cache honest."""
 
 import hashlib
-import inspect
-import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import numba
-from numba.extending import register_jitable
-
-from qd_envs.robot import lanes
+from numba.extending import overload, register_jitable
 
 # No fastmath: every kernel then rounds alike, so chaotic rollouts agree bit for bit between kernels.
 _OPTIONS = {"error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
+_INLINED = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,25 +19,31 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 
     It cannot allocate or return arrays: Numba's atomic reference counts would slow every inner loop.
     """
-    return register_jitable(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    return register_jitable(**_INLINED)(function)
+
+
+def method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes ``function(record, ...)`` in a kernel inline the method of that name of the named tuple's class.
+
+    A kernel is compiled for each class that it meets, so it spends no time compiling the others.
+    """
+
+    def choose(record: Any, *_: Any) -> Callable[..., Any]:
+        return getattr(record.instance_class, function.__name__)
+
+    overload(function, jit_options=_INLINED, strict=False)(choose)
+    return function
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles ``function`` on first use, caches it on disk, and runs it without the GIL."""
     # Numba only watches the kernel's own file. It names cache files after the qualified name, so a digest
     # there makes an edit to an inlined function in another file miss the cache.
-    function.__qualname__ += f"_{_source_digest(function.__module__)}"
+    function.__qualname__ += f"_{_package_digest()}"
     return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
 
 
-def _source_digest(module_name: str) -> str:
-    """Hashes a module and, transitively, each module of this package whose functions it imports."""
-    names = [module_name, lanes.__name__]
-    for name in names:
-        for value in list(vars(sys.modules[name]).values()):
-            source = getattr(value, "py_func", value)
-            home = source.__module__ if isinstance(source, FunctionType) else ""
-            if home.startswith("qd_envs.") and home not in names:
-                names.append(home)
-    sources = [Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(names)]
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+@cache
+def _package_digest() -> str:
+    sources = sorted(Path(__file__).parents[1].glob("*/*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

@@ -15,6 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
+from qd_envs.robot.compiling import inlined
+
 # Two AVX-512 registers, so that one's arithmetic hides the other's latency.
 WIDTH = 32
 _ALIGNMENT = 64
@@ -164,3 +166,23 @@ def lane_rows(count: int) -> np.ndarray:
     padded = np.zeros(count * WIDTH + _ALIGNMENT // 4, np.float32)
     skip = (_ALIGNMENT - np.intp(padded.ctypes.data) % _ALIGNMENT) // 4
     return padded[skip : skip + count * WIDTH].reshape((count, WIDTH))
+
+
+def lane_blocks(blocks: int, rows: int) -> np.ndarray:
+    """Returns aligned zeros shaped ``(blocks, rows, WIDTH)``."""
+    return lane_rows(blocks * rows).reshape(blocks, rows, WIDTH)
+
+
+@inlined
+def copy_to_lane(rows: np.ndarray, lane: int, table: np.ndarray, robot: int) -> None:
+    """Copies a robot's row of ``table`` down one lane of ``rows``."""
+    for index in range(table.shape[1]):
+        rows[index, lane] = table[robot, index]
+
+
+@inlined
+def copy_from_lanes(rows: np.ndarray, first_row: int, table: np.ndarray) -> None:
+    """Fills each row of ``table`` from a lane of ``rows``, starting at ``first_row``."""
+    for lane in range(len(table)):
+        for index in range(table.shape[1]):
+            table[lane, index] = rows[np.uint64(first_row + index), lane]

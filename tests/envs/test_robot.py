@@ -15,7 +15,9 @@ from qd_envs.robot.direction import measure_direction, quadrant
 from qd_envs.robot.elementwise import cos_sin, tanh
 from qd_envs.robot.geometry import cast_ray, nearest_point, ray_scale, wall_table
 from qd_envs.robot.lanes import WIDTH, load, store
-from qd_envs.robot.mlp import Policies, layers, weight_count
+from qd_envs.robot.mlp import layers, weight_count
+from qd_envs.robot.perceptrons import mlp_network
+from qd_envs.robot.policies import Policies
 
 
 def test_functions_agree_on_lanes_scalars_and_arrays():
@@ -60,17 +62,25 @@ def test_direction_is_the_commonest_quadrant_of_each_fifth(ticks):
     assert direction.tolist() == [0.125 + np.bincount(fifth).argmax() / 4 for fifth in fifths]
 
 
-@pytest.mark.parametrize("sizes", [(5, 2), (5, 8, 2), (3, 7, 12, 1)])
+@pytest.mark.parametrize("sizes", [(5, 2), (5, 8, 2), (3, 7, 12, 1), (40, 130, 65, 33)])
 def test_policies_match_matrix_products(sizes):
     rng = np.random.default_rng(0)
     weights, observations = rng.normal(0, 0.5, (45, weight_count(sizes))), rng.normal(size=(45, sizes[0]))
+    weights /= max(1, max(sizes) / 16)
     values = observations
     for bias, matrix in layers(weights, sizes):
         outputs = bias + np.einsum("ni,nio->no", values, matrix)
         values = np.maximum(outputs, 0)
-    np.testing.assert_allclose(
-        Policies(np.float32(weights), sizes)(observations), np.tanh(outputs), atol=3e-6
-    )
+    policies = Policies(mlp_network(sizes, 45), np.float32(weights), sizes[0], sizes[-1])
+    np.testing.assert_allclose(policies(observations), np.tanh(outputs), atol=3e-6)
+
+
+def test_large_policies_that_observe_the_same_give_their_own_actions():
+    sizes = 1, 200, 200, 1
+    weights = np.zeros((9, weight_count(sizes)), np.float32)
+    weights[:, -201] = np.linspace(-1, 1, 9)  # The output's bias.
+    actions = Policies(mlp_network(sizes, 9), weights, 1, 1)(np.zeros((9, 1)))
+    np.testing.assert_allclose(actions[:, 0], np.tanh(weights[:, -201]), atol=1e-6)
 
 
 def test_the_disk_cache_is_used_and_notices_an_edit_in_another_file(tmp_path):
@@ -78,9 +88,10 @@ def test_the_disk_cache_is_used_and_notices_an_edit_in_another_file(tmp_path):
         Path(qd_envs.__file__).parent, tmp_path / "qd_envs", ignore=shutil.ignore_patterns("__pycache__")
     )
     code = (
-        "import numpy as np; from qd_envs.robot import mlp\n"
-        "action = mlp.Policies(np.float32([[5, 0]]), (1, 1))([0])[0]\n"
-        "print(round(float(action), 2), len(mlp._act.stats.cache_hits))"
+        "import numpy as np; from qd_envs.robot import perceptrons, policies\n"
+        "network = perceptrons.mlp_network((1, 1), 1)\n"
+        "action = policies.Policies(network, np.float32([[5, 0]]), 1, 1)([0])[0]\n"
+        "print(round(float(action), 2), len(policies._act.stats.cache_hits))"
     )
 
     def run():

@@ -82,7 +82,14 @@ def test_every_tick_follows_the_rules_all_over_the_maze():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"controller": "mlp"}, {"episode_length": 3}, {"episode_length": 50}]
+    "options",
+    [
+        {},
+        {"controller": "mlp"},
+        {"controller": "mlp", "hidden_sizes": (130, 99), "episode_length": 50},
+        {"episode_length": 3},
+        {"episode_length": 50},
+    ],
 )
 def test_the_vector_env_reproduces_evaluate(options):
     envs = gymnasium.make_vec("qd_envs/Gauntlet-v0", 70, **options)

@@ -1,25 +1,24 @@
 """Simulated participants answer a real run's questions on loopback. Its process is killed and resumed midway.
 
-    python benchmarks/web_load.py [--participants 50] [--judgments 10000] [--think 1]
+    python benchmarks/web_load.py [--task arm] [--participants 50] [--judgments 10000] [--think 1]
 
 Each participant does what the page does: it holds two triplets, loads their pictures, and sends an answer
 until it is acknowledged. This exits with 1 if an answer is lost, doubled, changed or left unused.
 """
 
 import argparse
-import http.client
+import asyncio
 import json
 import math
 import random
 import re
 import sqlite3
-import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -28,93 +27,178 @@ import numpy as np
 TIME_LIMIT = 1200
 
 
-class Participant(threading.Thread):
-    def __init__(self, name, url, think, outage):
-        super().__init__(name=name, daemon=True)
-        self.url, self.think, self.outage = urlsplit(url), think, outage
-        self.connection = http.client.HTTPConnection(self.url.netloc, timeout=30)
-        self.random = random.Random(name)
-        self.loaded = set()
-        self.acknowledged = []
-        self.timings = []  # To the acknowledgement, to the next triplet, and whether a fit was under way.
-        self.state = {"answered": 0}
+class Browser:
+    """Bare HTTP over kept connections. A full client would take more of the machine than the server does."""
 
-    def request(self, path, body=None):
+    def __init__(self, url):
+        self.url, self.idle = urlsplit(url), []
+
+    async def request(self, path, body=b""):
+        """Returns the reply's body, or None if there was no good one."""
+        head = (
+            f"{'POST' if body else 'GET'} {self.url.path}{path} HTTP/1.1\r\nhost: {self.url.netloc}\r\n"
+            f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
+        )
         while True:
             try:
-                headers = {"content-type": "application/json"}
-                self.connection.request("POST" if body else "GET", self.url.path + path, body, headers)
-                reply = self.connection.getresponse()
-                return reply.status, reply.read()
-            except (OSError, http.client.HTTPException):
-                self.connection.close()
-                time.sleep(0.2)
+                fresh = not self.idle
+                connection = self.idle.pop() if self.idle else await self.connect()
+                reader, writer = connection
+                writer.write(head.encode() + body)
+                headers = await reader.readuntil(b"\r\n\r\n")
+                content = await reader.readexactly(int(re.search(rb"content-length: (\d+)", headers)[1]))
+            except (OSError, EOFError):
+                if fresh:
+                    return None
+            else:
+                self.idle.append(connection)
+                return content if headers.split()[1] == b"200" else None
 
-    def sync(self, *moves):
-        status, content = self.request("api/sync", json.dumps({"name": self.name, "moves": moves}).encode())
-        self.state = json.loads(content)
-        assert status == 200, content
-        assert not self.state["refused"]
-        return self.state["hand"]
+    def connect(self):
+        return asyncio.open_connection(self.url.hostname, self.url.port)
+
+
+@dataclass
+class Timing:
+    """The moments of one answer, and whether the search had no question open for the next."""
+
+    given: float
+    acknowledged: float = math.nan
+    next_shown: float = math.nan
+    fitting: bool = False
+
+
+def question(card):
+    return card["id"].rpartition("_")[0]
+
+
+class Participant:
+    """Follows ribs_qdhf/web/static/judge.js."""
+
+    def __init__(self, name, url, think, settled):
+        self.settled = settled  # The questions that anyone has answered.
+        self.name, self.think, self.browser = name, think, Browser(url)
+        self.random = random.Random(name)
+        self.state = {"hand": [], "answered": 0, "wanted": True}
+        self.pictures, self.outbox, self.acknowledged, self.timings = {}, [], [], []
+        self.woken, self.updated = asyncio.Event(), asyncio.Event()
+
+    def upcoming(self):
+        answered = {move["id"] for move, _ in self.outbox}
+        return [card for card in self.state["hand"] if card["id"] not in answered]
 
     def load(self, card):
-        for url in {item["url"] for item in card["items"]} - self.loaded:
-            if self.request(url)[0] == 200:
-                self.loaded.add(url)
+        for url in (urls := [item["url"] for item in card["items"]]):
+            if url not in self.pictures:
+                self.pictures[url] = asyncio.create_task(self.fetch(url))
+        return [self.pictures[url] for url in urls]
 
-    def next_hand(self, hand):
-        """Polls as the page does, until there is a triplet or none is wanted."""
-        wait = 0.025
-        while not hand and self.state["wanted"]:
-            time.sleep(wait := min(1.3 * wait, 1))
-            hand = self.sync()
-        if hand:
-            self.load(hand[0])
-        return hand
+    async def fetch(self, url):
+        if not (loaded := await self.browser.request(url) is not None):
+            del self.pictures[url]
+        return loaded
 
-    def look_at(self, card, hand, until):
-        """Thinks, and meanwhile polls for a triplet to hold in reserve, as the page does. Returns it."""
-        wait = 0.025
-        while not (reserve := next((other for other in hand if other["id"] != card["id"]), None)):
-            if time.monotonic() + (wait := 1.3 * wait) > until:
-                break
-            time.sleep(wait)
-            hand = self.sync()
-        if reserve:
-            self.load(reserve)
-        time.sleep(max(0, until - time.monotonic()))
-        return reserve
+    async def next_round(self):
+        if await self.browser.request(f"api/bell?heard={self.state['rings']}") is None:
+            await asyncio.sleep(1)
+        self.woken.set()
 
-    def run(self):
-        time.sleep(self.random.uniform(0, 4 * self.think))
-        hand = self.next_hand(self.sync())
-        card, shown = hand[0] if hand else None, time.monotonic()
-        while card and self.state["wanted"]:
-            reserve = self.look_at(card, hand, shown + self.think * self.random.uniform(0.5, 1.5))
+    async def keep_in_sync(self):
+        bell = None
+        while self.state["wanted"] or self.outbox:
+            self.woken.clear()
+            sent = self.outbox.copy()
+            body = json.dumps({"name": self.name, "moves": [move for move, _ in sent]})
+            if reply := await self.browser.request("api/sync", body.encode()):
+                self.state = json.loads(reply)
+                assert not self.state["refused"]
+                del self.outbox[: len(sent)]
+                for move, timing in sent:
+                    self.acknowledged.append(move)
+                    self.settled.add(question(move))
+                    timing.acknowledged = time.monotonic()
+                    timing.fitting = self.settled.issuperset(map(question, self.state["hand"]))
+                for card in self.upcoming():
+                    self.load(card)
+                self.updated.set()
+                if len(self.upcoming()) < 2 and (bell is None or bell.done()):
+                    bell = asyncio.create_task(self.next_round())
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.woken.wait(), 1)
+
+    async def next_card(self):
+        while self.state["wanted"]:
+            self.updated.clear()
+            if (cards := self.upcoming()) and all([await each for each in self.load(cards[0])]):
+                return cards[0]
+            await self.updated.wait()
+        return None
+
+    async def answer(self):
+        while card := await self.next_card():
+            if self.timings:
+                self.timings[-1].next_shown = time.monotonic()
+            await asyncio.sleep(self.think * self.random.uniform(0.5, 1.5))
+            if not self.state["wanted"]:
+                return
             reference, a, b = (
-                json.loads(f"[{item['caption'].split(maxsplit=1)[1]}]") for item in card["items"]
+                json.loads(f"[{item['caption'].split(';')[0].split(maxsplit=1)[1]}]")
+                for item in card["items"]
             )
-            move = {"name": self.name, "ticket": card["ticket"]}
-            move["choice"] = int(math.dist(reference, b) < math.dist(reference, a))
-            clicked, before = time.monotonic(), self.outage.copy()
-            hand = self.sync(move)
-            acknowledged = time.monotonic()
-            self.acknowledged.append(move)
-            fitting = self.state["wanted"] and not any(other["id"].endswith("_0") for other in hand)
-            if reserve:
-                card, shown = reserve, clicked
-            else:
-                hand = self.next_hand(hand)
-                card, shown = hand[0] if hand else None, time.monotonic()
-            if card and before == self.outage and len(before) != 1:
-                self.timings.append((acknowledged - clicked, shown - clicked, fitting))
+            choice = int(math.dist(reference, b) < math.dist(reference, a))
+            move = {"name": self.name, "id": card["id"], "ticket": card["ticket"], "choice": choice}
+            self.timings.append(Timing(time.monotonic()))
+            self.outbox.append((move, self.timings[-1]))
+            self.woken.set()
+
+    async def take_part(self):
+        await asyncio.sleep(self.random.uniform(0, 4 * self.think))
+        await asyncio.gather(self.keep_in_sync(), self.answer())
 
 
-def start(*arguments):
+async def start(*arguments):
     """Returns the process, and its participants' link."""
     command = [sys.executable, "-m", "ribs_qdhf.experiments", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    return process, [re.search(r"http\S+", process.stdout.readline())[0] for _ in range(2)][1]
+    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    links = [re.search(r"http\S+", (await process.stdout.readline()).decode())[0] for _ in range(2)]
+    return process, links[1]
+
+
+async def study(options, folder):
+    """Returns the participants, and the times of the kill and of everyone's answering again."""
+
+    async def until(condition):
+        while not condition():
+            assert server.returncode is None, "The run ended early."
+            await asyncio.sleep(0.05)
+
+    def acknowledged():
+        return sum(len(person.acknowledged) for person in people)
+
+    server, url = await start(
+        "run", options.task, "--judge", "web", "--judgments", options.judgments, "--out", folder
+    )
+    try:
+        settled = set()
+        people = [
+            Participant(f"script {n}", url, options.think, settled) for n in range(options.participants)
+        ]
+        taking_part = asyncio.gather(*(person.take_part() for person in people))
+        # A little past half, so that the kill comes in the middle of a round.
+        await until(lambda: max(person.state["answered"] for person in people) > 0.53 * options.judgments)
+        killed = time.monotonic()
+        server.kill()
+        await server.wait()
+        server, same_url = await start("resume", folder)
+        assert same_url == url
+        caught_up = acknowledged() + sum(len(person.outbox) + 1 for person in people)
+        await until(lambda: acknowledged() > caught_up)
+        outage = killed, time.monotonic()
+        await asyncio.gather(taking_part, server.wait())
+    finally:
+        with suppress(ProcessLookupError):
+            server.kill()
+    return people, outage
 
 
 def describe(label, seconds):
@@ -122,40 +206,20 @@ def describe(label, seconds):
         median, p99, worst = 1000 * np.quantile(seconds, [0.5, 0.99, 1])
         print(
             f"{label:34} median {median:5.1f} ms, 99th percentile {p99:6.1f}, worst {worst:6.1f}; "
-            f"{np.mean(seconds < 0.1):.2%} of {len(seconds):,} under 100 ms"
+            f"{np.mean(np.less(seconds, 0.1)):.2%} of {len(seconds):,} under 100 ms"
         )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--task", default="arm")
     parser.add_argument("--participants", type=int, default=50)
     parser.add_argument("--judgments", type=int, default=10_000)
     parser.add_argument("--think", type=float, default=1.0, help="mean seconds per answer")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, outage, started = Path(scratch, "run"), [], time.monotonic()
-        server, url = start("run", "arm", "--judge", "web", "--judgments", options.judgments, "--out", folder)
-        try:
-            people = [
-                Participant(f"script {n}", url, options.think, outage) for n in range(options.participants)
-            ]
-            for person in people:
-                person.start()
-            while server.poll() is None and time.monotonic() < started + TIME_LIMIT:
-                time.sleep(0.05)
-                answered = max(person.state["answered"] for person in people)
-                # A little past half, so that the kill comes in the middle of a round.
-                if not outage and answered > 0.53 * options.judgments:
-                    outage.append(time.monotonic())
-                    server.kill()
-                    server.wait()
-                    server, same_url = start("resume", folder)
-                    assert same_url == url
-                    total = sum(len(person.acknowledged) for person in people) + 3 * len(people)
-                elif len(outage) == 1 and sum(len(person.acknowledged) for person in people) > total:
-                    outage.append(time.monotonic())
-        finally:
-            server.kill()
+        folder, started = Path(scratch, "run"), time.monotonic()
+        people, (killed, back) = asyncio.run(asyncio.wait_for(study(options, folder), TIME_LIMIT))
         with closing(sqlite3.connect(folder / "judgments.sqlite")) as db:
             stored = Counter(
                 db.execute("SELECT participant, reference, first, second, showing, choice FROM answers")
@@ -172,11 +236,17 @@ def main():
     questions = len({(row[1], *sorted(row[2:4])) for row in stored})
     print(f"{given.total():,} answers in {seconds:.0f} s: {lost} lost, {extra} doubled.")
     print(f"{questions:,} different questions; the run used {summary['judgments']:,} judgments.")
-    print(f"From the kill until everyone was answering again: {outage[1] - outage[0]:.1f} s, left out below.")
-    acknowledged, shown, fitting = np.array([row for person in people for row in person.timings]).T
-    for label, which in (("", slice(None)), (", during a fit", fitting > 0)):
-        describe(f"To next triplet{label}", shown[which])
-        describe(f"To acknowledgement{label}", acknowledged[which])
+    print(f"From the kill until everyone was answering again: {back - killed:.1f} s, left out below.")
+    timings = [
+        timing
+        for person in people
+        for timing in person.timings
+        if not math.isnan(timing.next_shown)
+        and (max(timing.next_shown, timing.acknowledged) < killed or timing.given > back)
+    ]
+    for label, some in (("", timings), (", during a fit", [timing for timing in timings if timing.fitting])):
+        describe(f"To next triplet{label}", [timing.next_shown - timing.given for timing in some])
+        describe(f"To acknowledgement{label}", [timing.acknowledged - timing.given for timing in some])
     sys.exit(
         bool(lost or extra or questions > options.judgments or summary["judgments"] != options.judgments)
     )

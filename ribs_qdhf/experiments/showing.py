@@ -1,5 +1,6 @@
 """Tasks and run folders, as the pages show them."""
 
+import gc
 import shlex
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -38,6 +39,7 @@ def web_judge(task: Task, store: AnswerStore, folder: Path, *, port: int, host: 
         show_function(task), store, animate=animate, title=title, host=host, port=port, **options
     ) as judge:
         judge.reopen_command = f"qdhf gallery {shlex.quote(str(folder))}"
+        gc.freeze()  # Or each full collection would look through every import, and hold answers up for 0.2 s.
         yield judge
 
 

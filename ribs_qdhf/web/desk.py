@@ -1,53 +1,22 @@
 """Deals a round's questions to whoever is there, and takes their answers."""
 
-import random
+import math
 import threading
-from collections import OrderedDict, defaultdict
-from dataclasses import dataclass, field
+import time
+from collections import Counter, OrderedDict, defaultdict, deque
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
 from ribs_qdhf.feedback.answers import Answer, Triplet, question_of
-from ribs_qdhf.feedback.consistency import REPEAT_EVERY
-from ribs_qdhf.feedback.judges import CANT_TELL
 from ribs_qdhf.feedback.store import AnswerStore
 from ribs_qdhf.web.bell import Bell
 from ribs_qdhf.web.renderer import Item
+from ribs_qdhf.web.seats import Card, Seat
 
 HAND_SIZE = 2
-# Between rounds, repeats come early so that nobody waits: a couple at a time, up to a fifth of the answers.
-_SPARES_IN_A_ROW, _SPARE_EVERY = 2, 5
-_TOO_RECENT = 3
-
-
-class Card(NamedTuple):
-    """A question as one participant is shown it."""
-
-    triplet: Triplet
-    showing: int = 0
-
-    @property
-    def key(self) -> tuple[Triplet, int]:
-        """The same for either order of the candidates."""
-        return question_of(self.triplet), self.showing
-
-
-@dataclass
-class _Seat:
-    """One participant's cards: the first of ``hand`` is on their screen, and the rest are loading."""
-
-    hand: list[Card] = field(default_factory=list)
-    answered: set[tuple[Triplet, int]] = field(default_factory=set)
-    repeatable: list[Triplet] = field(default_factory=list)
-    repeats: int = 0
-    repeats_in_a_row: int = 0
-
-    def note(self, card: Card, standing: bool) -> None:
-        if standing != (card.key in self.answered):
-            self.answered ^= {card.key}
-            self.repeats += card.showing * (1 if standing else -1)
+# Between rounds come a few questions that others answered, but not to hide a pause that nobody would notice.
+_SECOND_OPINIONS, _NOTICED_SECONDS = 4, 0.1
 
 
 class Desk:
@@ -70,12 +39,14 @@ class Desk:
         self.bell = Bell()
         self._store = store
         self._changed = threading.Condition()
-        self._random = random.Random()
         self._round: set[Triplet] = set()
         # Whether each unanswered question has been dealt. The longest without a deal comes first.
         self._pending: OrderedDict[Triplet, bool] = OrderedDict()
+        self._latest: deque[Triplet] = deque()  # The last round's questions, in turn for a second opinion.
+        self._second_opinions: Counter[str] = Counter()
+        self._paused_at, self._last_pause = math.inf, 0.0
         self._earlier = 0
-        self._seats: defaultdict[str, _Seat] = defaultdict(_Seat)
+        self._seats: defaultdict[str, Seat] = defaultdict(Seat)
         for answer in store.history().values():
             self._seats[answer.participant].note(
                 Card(answer.triplet, answer.showing), answer.choice is not None
@@ -109,7 +80,9 @@ class Desk:
         """Waits until every triplet has an answer or the desk is closed. The unanswered are masked."""
         questions = list(map(question_of, triplets))
         with self._changed:
-            self._round = set(questions)
+            self._round, self._latest = set(questions), deque(questions)
+            self._second_opinions.clear()
+            self._paused_at, self._last_pause = math.inf, time.monotonic() - self._paused_at
             unanswered = self._store.first_choices(triplets).mask
             self._pending = OrderedDict.fromkeys(compress(questions, unanswered), False)
             self.bell.ring()
@@ -137,7 +110,7 @@ class Desk:
                 seat.hand = []
                 return []
             seat.hand[1:] = [card for card in seat.hand[1:] if self._still_useful(seat, card)]
-            while len(seat.hand) < HAND_SIZE and (card := self._deal(seat)):
+            while len(seat.hand) < HAND_SIZE and (card := self._deal(name)):
                 seat.hand.append(card)
             return seat.hand[:HAND_SIZE]
 
@@ -147,13 +120,10 @@ class Desk:
             seat = self._seats[name]
             if card.key not in seat.answered:
                 self._store.add([Answer(card.triplet, choice, name, card.showing)])
-                seat.note(card, standing=True)
-                seat.repeats_in_a_row = (seat.repeats_in_a_row + 1) * card.showing
-                if not card.showing and choice != CANT_TELL:
-                    seat.repeatable.append(card.triplet)
+                seat.answer(card, choice)
             seat.hand = [held for held in seat.hand if held.key != card.key]
-            self._pending.pop(question_of(card.triplet), None)
-            if not self._pending:
+            if self._pending.pop(question_of(card.triplet), None) is not None and not self._pending:
+                self._paused_at = time.monotonic()
                 self._changed.notify_all()
 
     def undo(self, name: str, card: Card) -> None:
@@ -170,43 +140,41 @@ class Desk:
                 # The search has seen this answer, and a resumed one must too. It will lose its weight.
                 self._store.add([Answer(card.triplet, None, name, card.showing)])
             seat.note(card, standing=False)
-            if all(key in self.items for key in card.triplet):
+            if self._can_show(card):
                 seat.hand.insert(0, card)
 
-    def _still_useful(self, seat: _Seat, card: Card) -> bool:
+    def _can_show(self, card: Card) -> bool:
+        return all(key in self.items for key in card.triplet)
+
+    def _still_useful(self, seat: Seat, card: Card) -> bool:
         if card.showing:
-            return self._all_dealt() or seat.repeats < len(seat.answered) // REPEAT_EVERY
-        return question_of(card.triplet) in self._pending
+            return self._all_dealt() or seat.repeats_due() > 0
+        return question_of(card.triplet) in self._pending or not self._pending
 
     def _all_dealt(self) -> bool:
         return next(iter(self._pending.values()), True)
 
-    def _deal(self, seat: _Seat) -> Card | None:
-        held = {card.key for card in seat.hand}
-        repeats_held = sum(card.showing for card in seat.hand)
-        repeats = seat.repeats + repeats_held
+    def _deal(self, name: str) -> Card | None:
+        seat = self._seats[name]
         # A question in someone else's hand goes only to those who have nothing to do.
-        if not self._pending or (seat.hand and self._all_dealt()):
-            more_rounds = self.budget is None or self._earlier + len(self._round) < self.budget
-            in_a_row = seat.repeats_in_a_row + repeats_held
-            may_repeat = in_a_row < _SPARES_IN_A_ROW and repeats <= len(seat.answered) // _SPARE_EVERY
-            return self._repeat(seat, held) if more_rounds and may_repeat else None
-        if repeats < len(seat.answered) // REPEAT_EVERY and (card := self._repeat(seat, held)):
+        idle = not self._pending or (bool(seat.hand) and self._all_dealt())
+        if idle and self.budget is not None and self._earlier + len(self._round) >= self.budget:
+            return None
+        if seat.wants_repeat(idle=idle) and (card := next(filter(self._can_show, seat.repeats()), None)):
             return card
+        if idle:
+            return self._second_opinion(name)
         question, _ = self._pending.popitem(last=False)
         self._pending[question] = True
-        reference, *candidates = question
-        first, second = self._random.sample(candidates, 2)
-        return Card((reference, first, second))
+        return Card.shuffled(question)
 
-    def _repeat(self, seat: _Seat, held: set[tuple[Triplet, int]]) -> Card | None:
-        """An earlier question with its candidates swapped, so that favouring one side is inconsistent."""
-        while len(seat.repeatable) > _TOO_RECENT:
-            reference, first, second = seat.repeatable.pop(
-                self._random.randrange(len(seat.repeatable) - _TOO_RECENT)
-            )
-            card = Card((reference, second, first), showing=1)
-            fresh = card.key not in seat.answered and card.key not in held
-            if fresh and (card.key[0], 0) in seat.answered and all(key in self.items for key in card.triplet):
-                return card
+    def _second_opinion(self, name: str) -> Card | None:
+        pause = max(time.monotonic() - self._paused_at, self._last_pause)
+        if self._pending or pause < _NOTICED_SECONDS or self._second_opinions[name] >= _SECOND_OPINIONS:
+            return None
+        for _ in range(len(self._latest)):
+            self._latest.rotate()
+            if self._seats[name].is_new(Card(self._latest[0])):
+                self._second_opinions[name] += 1
+                return Card.shuffled(self._latest[0])
         return None

@@ -81,7 +81,7 @@ class Exhibition:
 
         @router.get("/elite/{id}/{view}")
         async def picture(id: str, view: View) -> Response:
-            return await drawing(self._renderer, self._find(id)[0], view)
+            return await drawing(self._renderer, self._find(id)[0], view, urgent=view != "thumbnail")
 
         @router.get("/elites.npz")
         def archive() -> Response:

@@ -7,10 +7,11 @@ from typing import Any, Literal
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from ribs_qdhf.web.desk import Card, Desk
+from ribs_qdhf.web.desk import Desk
 from ribs_qdhf.web.links import Links
 from ribs_qdhf.web.messages import Name, data, drawing, page
 from ribs_qdhf.web.renderer import Renderer
+from ribs_qdhf.web.seats import Card
 from ribs_qdhf.web.site import POLL_SECONDS
 
 
@@ -62,10 +63,10 @@ def judging_routes(
     router = APIRouter()
     router.get("/")(page("judge"))
 
-    def describe(name: str, card: Card) -> dict[str, Any]:
+    def describe(name: str, card: Card, first: bool) -> dict[str, Any]:
         items = [desk.items[key] for key in card.triplet]
         for item in items:
-            renderer.media(item)
+            renderer.media(item, urgent=first)
         return {
             "id": "_".join(map(str, (*card.key[0], card.showing))),
             "ticket": tickets.issue(name, card),
@@ -91,7 +92,7 @@ def judging_routes(
                 desk.answer(move.name, card, move.choice)
         on_screen = tickets.read(request.name, request.on_screen)
         reply = {
-            "hand": [describe(request.name, card) for card in desk.hand(request.name)],
+            "hand": [describe(request.name, card, n == 0) for n, card in enumerate(desk.hand(request.name))],
             "answered_elsewhere": on_screen is not None and desk.has_answered(request.name, on_screen),
             "rings": rings,
             "refused": refused,

@@ -37,4 +37,5 @@ class Links:
 
     def sign(self, text: str) -> str:
         """Random to a participant, and the same after a reload or a restart."""
-        return hmac.digest(self.owner.encode(), text.encode(), "sha256")[:10].hex()
+        # hmac.digest would let go of the GIL, and then wait for the search to give it back.
+        return hmac.new(self.owner.encode(), text.encode(), "sha256").hexdigest()[:20]

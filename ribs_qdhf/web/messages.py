@@ -32,11 +32,11 @@ def data(content: Any) -> Response:
     return Response(_ANY.dump_json(content), media_type="application/json")
 
 
-async def drawing(renderer: Renderer, item: Item | None, view: View) -> Response:
+async def drawing(renderer: Renderer, item: Item | None, view: View, *, urgent: bool = False) -> Response:
     """Sends an item's picture or text, once it is drawn."""
     if item is None:
         raise HTTPException(404, "There is no such solution.")
-    result = renderer.media(item, view)
+    result = renderer.media(item, view, urgent=urgent)
     try:
         # Others may be waiting for the same drawing, so a closed connection must not cancel it.
         media = result.result() if result.done() else await asyncio.shield(asyncio.wrap_future(result))

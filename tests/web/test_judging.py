@@ -128,6 +128,27 @@ def test_a_couple_of_repeats_bridge_a_fit(study):
     assert "".join(showings).endswith("011")
 
 
+@pytest.mark.parametrize(("noticed_after", "extra"), [(0, 4), (60, 0)])
+def test_second_opinions_bridge_a_fit_that_is_long_enough_to_notice(study, monkeypatch, noticed_after, extra):
+    monkeypatch.setattr("ribs_qdhf.web.desk._NOTICED_SECONDS", noticed_after)
+    asked = study.ask(9)
+    settled = {card["id"] for card in study.answer("Ada", 50)}
+    asked.result(5)
+    seconds = [card["id"] for card in study.answer("Bo", 50, lambda card: -1)]
+    assert len(seconds) == len(settled.intersection(seconds)) == extra
+    assert study.sync("Bo")["answered"] == len(study.judge.store) == 9
+
+
+def test_a_new_round_replaces_a_second_opinion_held_in_reserve(study, monkeypatch):
+    monkeypatch.setattr("ribs_qdhf.web.desk._NOTICED_SECONDS", 0)
+    asked = study.ask(3)
+    settled = {card["id"] for card in study.answer("Ada", 3)}
+    asked.result(5)
+    assert [card["id"] in settled for card in study.sync("Bo")["hand"]] == [True, True]
+    study.ask(3, start=3)
+    assert [card["id"] in settled for card in study.sync("Bo")["hand"]] == [True, False]
+
+
 def test_a_waiting_page_hears_of_a_new_round_without_polling(study, monkeypatch):
     monkeypatch.setattr("ribs_qdhf.web.judging.POLL_SECONDS", 60)
     path = f"api/bell?heard={study.sync('Ada')['rings']}"

@@ -1,4 +1,5 @@
 import io
+import threading
 
 import numpy as np
 import pytest
@@ -57,3 +58,24 @@ def test_drawings_are_remembered_up_to_a_limit(monkeypatch):
     for letter in "abaca" + "b":
         assert drawer.media(renderer.Item(letter, letter, {})).result().content == letter.encode() * 10
     assert "".join(calls) == "abcb"
+
+
+def test_an_urgent_drawing_jumps_the_queue_and_closing_drops_the_rest():
+    started, go, drawn = threading.Semaphore(0), threading.Semaphore(0), []
+
+    def show(solution):
+        drawn.append(solution)
+        started.release()
+        go.acquire(timeout=5)
+        return solution
+
+    drawer, items = renderer.Renderer(show), [renderer.Item(name, name, {}) for name in "abc"]
+    results = [drawer.media(item) for item in items]
+    started.acquire(timeout=5)
+    drawer.media(items[2], urgent=True)
+    go.release()
+    started.acquire(timeout=5)
+    drawer.close()
+    go.release()
+    assert results[2].result(5).content == b"c"
+    assert (drawn, results[1].cancelled()) == (["a", "c"], True)

@@ -3,18 +3,21 @@
 import html
 import os
 import shutil
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache, partial
 from hashlib import blake2b
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ribs_qdhf.feedback.answers import Answer, Triplet, clean_name, keys_of
 from ribs_qdhf.feedback.consistency import REPEAT_EVERY
 from ribs_qdhf.feedback.judges import CANT_TELL, FIRST, SECOND
-from ribs_qdhf.feedback.media import Show, encode, solution_id
+from ribs_qdhf.feedback.media import Show, captured, encode, solution_id
 from ribs_qdhf.feedback.selection import TripletDeck
 from ribs_qdhf.feedback.store import FILE_NAME, AnswerStore
 from ribs_qdhf.feedback.tables import letters, read_csv, spreadsheet
@@ -23,6 +26,7 @@ from ribs_qdhf.validation import check_count
 
 SHEET, PAGE, PICTURES = "triplets.csv", "triplets.html", "pictures"
 MAX_TRIPLETS = 100_000
+_IN_MEMORY = 32  # Pictures that wait to be saved.
 _PARTICIPANT_COLUMNS = ("participant", "workerid", "worker", "name")
 _CHOICES = {
     **dict.fromkeys(("a", "first", "left"), FIRST),
@@ -67,11 +71,7 @@ def export_triplets(
     rows = np.concatenate([drawn, drawn[originals][:, [0, 2, 1]]])[order].tolist()
 
     used = np.unique(drawn)
-    try:
-        cells = {item: _exhibit(folder, elites["solution"][item], show) for item in used.tolist()}
-    except BaseException:
-        shutil.rmtree(folder / PICTURES, ignore_errors=True)  # Or the next try would refuse the folder.
-        raise
+    cells = dict(zip(used.tolist(), _exhibits(folder, elites["solution"][used], show), strict=True))
     keys = keys_of(elites["features"])
     sheet: dict[str, tuple[Triplet, int]] = {}
     table, page = [], [_PAGE_START]
@@ -90,9 +90,22 @@ def export_triplets(
     return folder / SHEET
 
 
-def _exhibit(folder: Path, solution: np.ndarray, show: Show) -> tuple[str, str]:
+def _exhibits(folder: Path, solutions: np.ndarray, show: Show) -> list[tuple[str, str]]:
+    """Draws on this thread, while others compress and save."""
+    cells: list[tuple[str, str]] = []
+    try:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for batch in np.split(solutions, range(_IN_MEMORY, len(solutions), _IN_MEMORY)):
+                cells += pool.map(partial(_exhibit, folder), batch, map(captured, map(show, batch)))
+    except BaseException:
+        shutil.rmtree(folder / PICTURES, ignore_errors=True)  # Or the next try would refuse the folder.
+        raise
+    return cells
+
+
+def _exhibit(folder: Path, solution: np.ndarray, shown: Any) -> tuple[str, str]:
     """Saves a picture. Returns the solution's cell in the CSV, and in the page."""
-    media = encode(show(solution))
+    media = encode(shown)
     if media.type == "text/plain":
         return media.content.decode(), html.escape(media.content.decode())
     name = f"{PICTURES}/{solution_id(solution)}{media.suffix}"
@@ -145,7 +158,7 @@ def import_answers(
             raise ValueError(f"No triplets were exported to {folder}. Name the folder that holds {SHEET}.")
         stored = store.history().values()
         given = {(answer.triplet, answer.participant): answer.choice for answer in stored}
-        new = []
+        new, choice_of, name_of = [], cache(_choice), cache(_name)
         for line, (ids, replies, *people) in read_csv(Path(file), ("id", "answer"), _PARTICIPANT_COLUMNS):
             try:
                 name = _exported_id(ids, sheet)
@@ -153,7 +166,9 @@ def import_answers(
                     report.unanswered.append(line)
                     continue
                 triplet, showing = sheet[name]
-                answer = Answer(triplet, _choice(replies), _name(next(chain(*people), participant)), showing)
+                answer = Answer(
+                    triplet, choice_of(*replies), name_of(next(chain(*people), participant)), showing
+                )
             except ValueError as error:
                 report.problems[line] = str(error)
                 continue
@@ -180,7 +195,7 @@ def _exported_id(cells: list[str], sheet: Container[str]) -> str:
     raise ValueError(f"{_quoted(cells[:1] or [''])} is not the id of an exported triplet.")
 
 
-def _choice(replies: list[str]) -> int:
+def _choice(*replies: str) -> int:
     # Numbers are refused: 1 is the first candidate to some people, and the second to others.
     choice, *others = {_CHOICES.get(reply if reply == "?" else letters(reply)) for reply in replies}
     if others:
@@ -196,5 +211,5 @@ def _name(cell: str) -> str:
     return clean_name(cell)
 
 
-def _quoted(cells: list[str]) -> str:
+def _quoted(cells: Sequence[str]) -> str:
     return " and ".join(repr(cell[:40]) for cell in cells)

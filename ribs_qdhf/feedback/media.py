@@ -58,6 +58,11 @@ def encode(shown: Any, view: View = "full") -> Media:
     return _saved(first, "jpeg", quality=95, subsampling=0)
 
 
+def captured(shown: Any) -> Any:
+    """A copy to encode later, since a :data:`Show` may draw the next solution into the same buffer."""
+    return shown if isinstance(shown, str) else [_picture(frame).copy() for frame in _frames(shown)]
+
+
 def _saved(picture: Image.Image, kind: str, **options: Any) -> Media:
     picture.save(file := io.BytesIO(), kind, **options)
     return Media(file.getvalue(), f"image/{kind}")

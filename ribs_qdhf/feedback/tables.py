@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,12 @@ _BEFORE_A_FORMULA = re.compile(r"(^|[;\t])(?=[^\S\t]*[=+@-])")
 
 def csv_text(rows: list[dict[str, Any]]) -> str:
     """A table in which text stays text: a spreadsheet would run a cell that starts like a formula."""
-
-    def inert(cell: Any) -> Any:
-        return _BEFORE_A_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell
-
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    text = io.StringIO()
-    table: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
-    csv.writer(text).writerows([map(inert, row) for row in table])
+    inert = cache(partial(_BEFORE_A_FORMULA.sub, r"\1'"))
+    columns = list(dict.fromkeys(chain.from_iterable(rows)))
+    table = chain([columns], (map(row.get, columns) for row in rows))
+    csv.writer(text := io.StringIO()).writerows(
+        [inert(cell) if isinstance(cell, str) else cell for cell in row] for row in table
+    )
     return text.getvalue()
 
 

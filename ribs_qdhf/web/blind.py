@@ -87,10 +87,10 @@ class BlindStudy(Site):
         # An item's solution is the grid and the solution, since each grid has its own way to show one.
         super().__init__(Renderer(lambda shown: shown[0].show(shown[1])), host, port, self._votes.path)
         self._items = {
-            (key := self._signed(pair_id, side, str(number))): Item(key, (grid, solution), {})
+            key: Item(key, (grid, solution), {})
             for pair_id, pair in self._pairs.items()
             for side, grid in (("a", pair.a), ("b", pair.b))
-            for number, solution in enumerate(grid.solutions)
+            for key, solution in zip(self._keys(pair_id, side), grid.solutions, strict=True)
         }
         greeting = [f"Participants vote at {self.participant_url}", f"The results are at {self.url}"]
         if self._votes.counts("preferred").keys() - self._pairs.keys():
@@ -129,6 +129,15 @@ class BlindStudy(Site):
         a_left = int(self._signed("side", name, pair_id), 16) % 2
         return {"left": "a" if a_left else "b", "right": "b" if a_left else "a", "neither": "neither"}
 
+    def _keys(self, pair_id: str, side: str) -> list[str]:
+        count = len(getattr(self._pairs[pair_id], side).solutions)
+        return [self._signed(pair_id, side, str(number)) for number in range(count)]
+
+    def _grids(self, name: str, pair_id: str) -> list[list[str]]:
+        """The addresses of the pictures on this participant's left, and on their right."""
+        sides = self._sides(name, pair_id)
+        return [[f"item/{key}" for key in self._keys(pair_id, sides[side])] for side in ("left", "right")]
+
     def _voting_routes(self) -> APIRouter:
         router = APIRouter()
         router.get("/")(page("blind"))
@@ -148,16 +157,14 @@ class BlindStudy(Site):
             progress = {"done": len(self._pairs) - len(left), "total": len(self._pairs)}
             if not left:
                 return progress
-            pair_id = min(left, key=lambda pair_id: self._signed("order", name, pair_id))
-            pair, sides = self._pairs[pair_id], self._sides(name, pair_id)
-            grids = [
-                [
-                    f"item/{self._signed(pair_id, side, str(n))}"
-                    for n in range(len(getattr(pair, side).solutions))
-                ]
-                for side in (sides["left"], sides["right"])
-            ]
-            return {**progress, "pair": self._signed("pair", pair_id), "title": pair.title, "grids": grids}
+            now, *later = sorted(left, key=lambda pair_id: self._signed("order", name, pair_id))
+            return {
+                **progress,
+                "pair": self._signed("pair", now),
+                "title": self._pairs[now].title,
+                "grids": self._grids(name, now),
+                "next": self._grids(name, later[0]) if later else [],
+            }
 
         @router.get("/item/{key}")
         async def item(key: str) -> Response:

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from ribs_qdhf.feedback.crowd import export_triplets, import_answers
+from ribs_qdhf.feedback.media import solution_id
 from ribs_qdhf.feedback.store import AnswerStore
 from ribs_qdhf.feedback.tables import csv_text
 
@@ -122,3 +123,15 @@ def test_of_two_columns_with_one_name_neither_is_ignored(tmp_path, filled):
 
 def test_no_formula_starts_where_a_spreadsheet_may_split_a_cell():
     assert csv_text([{"name": "a;=1\t @b", "n": -1}]) == "name,n\r\na;'=1\t' @b,-1\r\n"
+
+
+def test_a_show_that_reuses_its_buffer_exports_each_picture(tmp_path):
+    values, buffer = np.arange(80, dtype=np.uint8)[:, None], np.zeros((300, 300), np.uint8)
+
+    def show(solution):
+        buffer[:] = solution
+        return buffer
+
+    export_triplets(tmp_path, {"solution": values, "features": values}, show, 500, seed=0)
+    for value in values:
+        assert (np.asarray(Image.open(tmp_path / "pictures" / f"{solution_id(value)}.png")) == value).all()

@@ -29,6 +29,11 @@ def saved(page, count):
     expect(page.locator("#saved")).to_have_text(f"{count} from you, all saved")
 
 
+def wait_for_pictures(page, count):
+    loaded = "performance.getEntriesByType('resource').filter(e => /item/.test(e.name)).length"
+    page.wait_for_function(f"() => {loaded} >= {count}")
+
+
 def choices(study):
     return [answer.choice for answer in study.judge.store.history().values()]
 
@@ -65,9 +70,7 @@ def test_the_next_triplet_is_loaded_and_an_unsent_answer_outlasts_tab_and_server
     study.ask(3)
     page = new_page(url := study.judge.participant_url + "?name=Ada")
     first = card(page)
-    page.wait_for_function(
-        "() => performance.getEntriesByType('resource').filter(e => /item/.test(e.name)).length > 5"
-    )
+    wait_for_pictures(page, 6)
     study.close()
     page.keyboard.press(right_key(page))
     assert card(page) != first
@@ -180,6 +183,8 @@ def test_the_blind_study_hides_the_sides_and_tallies_with_wilson_intervals(tmp_p
         page.on("response", lambda reply: "api/" in reply.url and replies.append(reply))
         for number in range(20):
             expect(page.locator("#count")).to_have_text(f"Comparison {number + 1} of 20")
+            if number == 0:  # The next pair is loaded meanwhile.
+                wait_for_pictures(page, 16)
             good_sides.append(
                 good := "left" if "good" in page.locator(".set").first.inner_text() else "right"
             )

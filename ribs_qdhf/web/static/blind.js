@@ -41,6 +41,7 @@ async function takeTurn(ballot) {
       return frame;
     }));
   });
+  turn.next?.flat().forEach(load);
   form.reset();
   Object.assign(form, { hidden: !turn.pair, inert: false });
   $("#thanks").hidden = Boolean(turn.pair);

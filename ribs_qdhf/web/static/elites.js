@@ -1,7 +1,7 @@
 // The gallery's elites: the mosaic, the map of all of them, and one in detail.
 
 import { $, api, counted, draw, element, load, setText, whole } from "./common.js";
-import { GRADIENT, bestPerCell, byDistance, colour, scaled } from "./layout.js";
+import { GRADIENT, bestPerCell, colour, nearestTo, scaled } from "./layout.js";
 
 const NEAREST = 8, LOADS_AT_ONCE = 4, MAP_MARGIN = 5, SMALLEST = 36, LARGEST = 260;
 const number = (value) => (value === null ? "none" : Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 4 }));
@@ -31,6 +31,12 @@ export function showArchive(listing) {
 function layOut() {
   if (!archive?.ids.length) return;
   [across, up] = [$("#across"), $("#up")].map((select) => scaled(archive.choices[select.selectedIndex].values, 0.002).shares);
+  layTiles();
+  drawMap();
+}
+
+function layTiles() {
+  if (!archive?.ids.length) return;
   const mosaic = $("#mosaic"), width = mosaic.clientWidth;
   const room = innerHeight - mosaic.getBoundingClientRect().top - scrollY - 50;
   const height = innerWidth > 860 ? Math.max(room, 300) : width * 1.2;
@@ -51,7 +57,6 @@ function layOut() {
   for (const each of tiles.values()) each.tabIndex = each === stop ? 0 : -1;
   if (focused >= 0) stop.focus({ preventScroll: true });
   loadThumbnails();
-  drawMap();
 }
 
 function tile(source, elite, button = element("button", { className: "tile frame" })) {
@@ -111,7 +116,7 @@ async function showDetail(source, elite) {
   setText($("#detail-heading"), `Rank ${whole(rank)} of ${whole(source.ids.length)}`);
   $("#detail dl").replaceChildren(...fact("Objective", [objective]), ...source.axes.flatMap((axis) => fact(axis.name, [axis.values[elite]])));
   const axes = (source.axes.length ? source.axes : source.choices).map((axis) => axis.values);
-  const nearest = byDistance(axes, axes.map((values) => values[elite])).filter((other) => other !== elite);
+  const nearest = nearestTo(axes, axes.map((values) => values[elite]), NEAREST + 1).filter((other) => other !== elite);
   const hadFocus = $("#nearest").contains(document.activeElement);
   $("#nearest").replaceChildren(...nearest.slice(0, NEAREST).map((other) => tile(source, other)));
   if (hadFocus) $("#nearest .tile").focus();
@@ -137,7 +142,7 @@ async function showLarge(view) {
 
 function resize(factor) {
   tileSize = Math.min(LARGEST, Math.max(SMALLEST, tileSize * factor));
-  layOut();
+  layTiles();
 }
 
 $("#smaller").onclick = () => resize(1 / 1.3);
@@ -154,7 +159,7 @@ $("#detail").onclick = ({ target, clientX, clientY }) => {
 $("#map").onclick = ({ offsetX, offsetY, target }) => {
   const share = (offset, length) => (offset - MAP_MARGIN) / (length - 2 * MAP_MARGIN);
   const point = [share(offsetX, target.clientWidth), 1 - share(offsetY, target.clientHeight)];
-  showDetail(archive, byDistance([across, up], point)[0]);
+  showDetail(archive, nearestTo([across, up], point, 1)[0]);
 };
 $("#mosaic").onkeydown = (event) => {
   const cells = [...$("#mosaic").children], columns = Number($("#mosaic").style.getPropertyValue("--columns"));

@@ -28,8 +28,10 @@ export function bestPerCell(across, up, objective, columns, rows) {
   return cells;
 }
 
-/** Every elite, nearest to `point` first. */
-export function byDistance(axes, point) {
-  const distances = axes[0].map((_, elite) => Math.hypot(...axes.map((values, axis) => values[elite] - point[axis])));
-  return [...distances.keys()].sort((a, b) => distances[a] - distances[b]);
+/** The `count` elites nearest to `point`, in order. */
+export function nearestTo(axes, point, count) {
+  const squares = new Float64Array(axes[0].length);
+  axes.forEach((values, axis) => values.forEach((value, elite) => (squares[elite] += (value - point[axis]) ** 2)));
+  const farthest = squares.slice().sort()[Math.min(count, squares.length) - 1];
+  return [...squares.keys()].filter((elite) => !(squares[elite] > farthest)).sort((a, b) => squares[a] - squares[b]).slice(0, count);
 }

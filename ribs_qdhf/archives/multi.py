@@ -1,6 +1,6 @@
 """Several archives, each with its own measure, driving one search."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -113,11 +113,8 @@ class MultiMeasureArchive(ArchiveBase):
         for name, member in self.archives.items():
             if name not in measures:
                 raise ValueError(f"The measures of member {name!r} are missing: got only {list(measures)}.")
-            shape, dtype, rows = (
-                (int(member.measure_dim),),
-                self._measures_dtype,
-                len(parts[0]) if parts else None,
-            )
+            shape, dtype = (int(member.measure_dim),), self._measures_dtype
+            rows = len(parts[0]) if parts else None
             parts.append(
                 check_array(f"the measures of member {name!r}", measures[name], shape, dtype=dtype, rows=rows)
             )
@@ -169,12 +166,19 @@ class MultiMeasureArchive(ArchiveBase):
             count = min(left // (len(names) - at), n if replace else sizes[name])
             parts[name] = self.archives[name].sample_elites(count, replace)
             left -= count
-        return self._merge(parts, self._rng.permutation(n))
+        return self._merge(parts, self._rng.permutation(n), self._shared)
 
     def data(self, fields: Any = None, return_type: Any = None) -> Any:
         """Every member's elites, as pyribs returns them. A solution that two members hold has two rows."""
-        rows = self._merge({name: self.archives[name].data() for name in self._layouts}, np.arange(len(self)))
+        wanted = {fields} if isinstance(fields, str) else set(self.field_list if fields is None else fields)
+        needed = {"index", *wanted, *(self.archives if "measures" in wanted else ())}
+        parts = {
+            name: self.archives[name].data([key for key in (*layout, "measures", "index") if key in needed])
+            for name, layout in self._layouts.items()
+        }
+        rows = self._merge(parts, np.arange(len(self)), wanted)
         count = len(rows.pop("index"))
+        # A store gives every return type, and pyribs' errors.
         store = ArrayStore({name: (values.shape[1:], values.dtype) for name, values in rows.items()}, count)
         store.add(np.arange(count), {**rows})
         return store.data(fields, return_type)
@@ -226,14 +230,15 @@ class MultiMeasureArchive(ArchiveBase):
             raise ValueError(f"For member {name!r}: {error}") from None
         return rows
 
-    def _merge(self, parts: dict[str, Rows], places: np.ndarray) -> Rows:
-        """Makes one batch of the members' rows, which go to ``places`` in turn."""
+    def _merge(self, parts: dict[str, Rows], places: np.ndarray, fields: Container[str]) -> Rows:
+        """Makes one batch of the members' rows, which go to ``places`` in turn, with these shared fields."""
         count, done = len(places), 0
-        rows = {key: np.empty((count, *shape), dtype) for key, (shape, dtype) in self._shared.items()}
+        layout = {key: self._shared[key] for key in self._shared if key in fields}
+        rows = {key: np.empty((count, *shape), dtype) for key, (shape, dtype) in layout.items()}
         measures = np.full((count, self.measure_dim), np.nan, self._measures_dtype)
         member, index = np.empty(count, np.int32), np.empty(count, np.int32)
         for holder, part in parts.items():
-            at = places[done : done + len(part["solution"])]
+            at = places[done : done + len(part["index"])]
             done += len(at)
             member[at], index[at] = list(self.archives).index(holder), part["index"]
             for key, values in rows.items():

@@ -80,8 +80,10 @@ class StoredArchive(ArchiveBase):
     @property
     def best_elite(self) -> dict[str, Any] | None:
         """The current elite with the highest objective."""
-        rows = self._store.data()
-        return take(rows, rows["objective"].argmax()) if len(self) else None
+        if self.empty:
+            return None
+        best = self._store.occupied_list[self._store.data("objective").argmax()]
+        return take(self._store.retrieve([best])[1], 0)
 
     def __len__(self) -> int:
         return len(self._store)

@@ -228,3 +228,18 @@ def test_the_emitter_starts_from_the_initial_solutions_and_checks_what_mutate_re
     emitter.mutate = lambda parents, sigma, rng: parents[:2]
     with pytest.raises(ValueError, match=r"mutate's result with shape \(3, 4\)"):
         emitter.ask()
+
+
+@pytest.mark.parametrize("fields", [["objective"], ["measures", "member"], ["index"], ["right", "solution"]])
+def test_chosen_fields_are_those_of_the_whole_data(fields):
+    stores_right = {"extra_fields": {"right": ((2,), float)}}
+    archive = MultiMeasureArchive({"left": grid(**stores_right), "right": grid(**stores_right)})
+    solutions, objective, measures = batch(0)
+    archive.add(solutions, objective, measures, right=measures[:, 2:])
+    whole = archive.data()
+    np.testing.assert_array_equal(
+        archive.data("measures")[whole["member"] == 0], archive.archives["left"].data("solution")
+    )
+    np.testing.assert_equal(archive.data(fields), {name: whole[name] for name in fields})
+    with pytest.raises(ValueError, match="colour"):
+        archive.data("colour")

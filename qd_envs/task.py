@@ -71,3 +71,12 @@ def as_solutions(solutions: ArrayLike, solution_dim: int, dtype: DTypeLike = np.
         raise ValueError(f"Solutions must be finite, but row {row} has NaN or infinity as {batch.dtype}.")
     # Numba would compile each kernel again for a read-only array, and torch warns of one.
     return batch if batch.flags.writeable else batch.copy()
+
+
+def as_batch_of_one(solution: ArrayLike, solution_dim: int) -> np.ndarray:
+    """Returns one solution as ``(1, solution_dim)``."""
+    if np.shape(solution) not in [(solution_dim,), (1, solution_dim)]:
+        raise ValueError(
+            f"Expected one solution with shape ({solution_dim},), but got shape {np.shape(solution)}."
+        )
+    return as_solutions(np.atleast_2d(solution), solution_dim)

@@ -5,9 +5,10 @@ from numpy.typing import ArrayLike
 
 from qd_envs.canvas import BODY, HIGHLIGHT, INK, TRAIL, Canvas
 from qd_envs.checks import whole_number
-from qd_envs.task import Evaluation, as_solutions
+from qd_envs.task import Evaluation, as_batch_of_one, as_solutions
 
 MAX_JOINTS = 1_000_000
+_MOST_JOINTS_DRAWN = 1_000
 
 
 class ArmTask:
@@ -50,13 +51,13 @@ class ArmTask:
 
     def render(self, solution: ArrayLike) -> np.ndarray:
         """Draws one pose inside the disc that the arm can reach, as ``(400, 400, 3)`` uint8."""
-        links = self.evaluate(np.asarray(solution)[None]).features.reshape(2, -1).T
+        links = self.evaluate(as_batch_of_one(solution, self.solution_dim)).features.reshape(2, -1).T
         joints = np.vstack([[0, 0], links.cumsum(axis=0)])
         reach = self.solution_dim
         canvas = Canvas((-reach, -reach, reach, reach))
         canvas.disc(joints[0], reach, "#f1f3f5")
         canvas.line(joints, TRAIL, 5)
-        for joint in joints:
+        for joint in joints[:: 1 + reach // _MOST_JOINTS_DRAWN]:
             canvas.disc(joint, reach / 60, BODY)
         canvas.disc(joints[0], reach / 40, INK)
         canvas.disc(joints[-1], reach / 30, HIGHLIGHT)

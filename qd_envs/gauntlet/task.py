@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
 from qd_envs.robot.perceptrons import mlp_network
 from qd_envs.robot.policies import Network, Policies
 from qd_envs.robot.threads import run_threaded
-from qd_envs.task import Evaluation, as_solutions
+from qd_envs.task import Evaluation, as_batch_of_one, as_solutions
 
 MAX_EPISODE_LENGTH = 100_000
 MAX_HIDDEN = 256
@@ -65,6 +66,8 @@ class GauntletTask:
         capacity = whole_number("max_hidden", max_hidden, 0, MAX_HIDDEN)
         sizes = layer_sizes(INPUTS, hidden_sizes, OUTPUTS)
         evolves = controller == "neat"
+        if evolves and sizes[1:-1] != (8,):
+            warnings.warn("hidden_sizes has no effect unless controller is 'mlp'.", stacklevel=2)
         self._capacity, self._sizes = (capacity, ()) if evolves else (0, sizes)
         self._connections = connections(self._capacity)
         farthest = math.hypot(*self.course.goal)
@@ -100,7 +103,7 @@ class GauntletTask:
 
     def mutate(self, parents: ArrayLike, sigma: float, rng: np.random.Generator) -> np.ndarray:
         """Returns a child of each parent: by one NEAT mutation, or for an MLP, by Gaussian noise."""
-        sigma = real_number("sigma", sigma, 0, 1e6)
+        sigma, rng = _checked_sigma(sigma), np.random.default_rng(rng)
         if self._sizes:
             return rng.normal(as_solutions(parents, self.solution_dim), sigma)
         children = as_solutions(parents, self.solution_dim, np.float32).copy()
@@ -113,7 +116,8 @@ class GauntletTask:
             return self.mutate(parents, sigma, rng)
         children = as_solutions(parents, self.solution_dim, np.float32).copy()
         present = children != 0
-        children[present] = rng.normal(children[present], sigma).clip(-MAX_WEIGHT, MAX_WEIGHT)
+        moved = np.random.default_rng(rng).normal(children[present], _checked_sigma(sigma))
+        children[present] = moved.clip(-MAX_WEIGHT, MAX_WEIGHT)
         return children
 
     def evaluate(self, solutions: ArrayLike) -> Evaluation:
@@ -153,11 +157,11 @@ class GauntletTask:
 
     def render(self, solution: ArrayLike) -> np.ndarray:
         """Draws one robot's whole path, as a ``(height, width, 3)`` uint8 picture."""
-        return self.scene.frame(self.paths(np.asarray(solution)[None])[0])
+        return self.scene.frame(self.paths(as_batch_of_one(solution, self.solution_dim))[0])
 
     def animate(self, solution: ArrayLike) -> np.ndarray:
         """Films one robot, as ``(frames, height, width, 3)`` uint8 pictures."""
-        solutions = np.asarray(solution)[None]
+        solutions = as_batch_of_one(solution, self.solution_dim)
         return film(GauntletSimulator(self, 1), self.policy(solutions), len(self.paths(solutions)[0]) - 1)
 
     def draw_background(self, ax: Any) -> None:
@@ -189,3 +193,7 @@ class GauntletTask:
 
     def _network(self, robots: int) -> Network:
         return mlp_network(self._sizes, robots) if self._sizes else neat_network(self._capacity)
+
+
+def _checked_sigma(sigma: float) -> float:
+    return real_number("sigma", sigma, 0, 1e6)

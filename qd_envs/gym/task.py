@@ -10,11 +10,11 @@ import numpy as np
 from gymnasium.spaces import flatdim
 from numpy.typing import ArrayLike
 
-from qd_envs.checks import whole_number
+from qd_envs.checks import real_number, whole_number
 from qd_envs.gym.policy import action_decoder, observation_encoder, output_bounds, run_network
 from qd_envs.robot.drawing import frame_steps
 from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
-from qd_envs.task import Evaluation, as_solutions, join
+from qd_envs.task import Evaluation, as_batch_of_one, as_solutions, join
 
 MAX_EPISODE_LENGTH = 1_000_000
 MAX_EPISODES = 10_000
@@ -84,12 +84,16 @@ class GymTask:
         self._sampled_steps = np.arange(1, samples + 1) * self.episode_length // samples
         seed = whole_number("seed", seed, 0, 2**63)
         self._seeds = range(seed, seed + whole_number("episodes", episodes, 1, MAX_EPISODES))
-        self.offset = float(offset)
-        self._measures = {name: function for name, (function, _) in (measures or {}).items()}
+        self.offset = real_number("offset", offset, -1e300, 1e300)
+        measures = measures or {}
+        for name, measure in measures.items():
+            if not (isinstance(measure, Sequence) and len(measure) == 2 and callable(measure[0])):
+                raise ValueError(f"The measure {name!r} must be (function, ranges), but got {measure!r}.")
+        self._measures = {name: function for name, (function, _) in measures.items()}
 
         self.solution_dim = weight_count(self.sizes)
         self.feature_dim = samples * self.sizes[0]
-        self.measure_ranges = {name: list(ranges) for name, (_, ranges) in (measures or {}).items()}
+        self.measure_ranges = {name: list(ranges) for name, (_, ranges) in measures.items()}
         # Stepping in Python is slow, so a default run is short.
         self.settings = {"iterations": 100, "batch_size": 50, "sigma": 0.2, "judgments": 200}
 
@@ -151,7 +155,7 @@ class GymTask:
         return values
 
     def _film(self, solution: ArrayLike, choose_steps: Callable[[int], Any]) -> np.ndarray:
-        weights = as_solutions(np.asarray(solution)[None], self.solution_dim)[0]
+        weights = as_batch_of_one(solution, self.solution_dim)[0]
         with self._make_env() as env:
             steps = len(self._episode(env, weights, self._seeds[0])[1]) - 1
             frames = self._episode(env, weights, self._seeds[0], set(choose_steps(steps)))[2]

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from qd_envs.arranging import SIDE
-from qd_envs.checks import one_of, real_number, whole_number
+from qd_envs.checks import flag, one_of, real_number, whole_number
 from qd_envs.lsi import pictures, prompts
 from qd_envs.lsi.cppn import CppnGenerator
 from qd_envs.lsi.device import choose_device, choose_dtype, seconds
@@ -65,8 +65,7 @@ class LatentIlluminationTask:
         trust_remote_code: bool = False,
     ) -> None:
         prompt = prompts.check_prompt(prompt)
-        if not isinstance(trust_remote_code, bool):  # The text "no" would count as yes.
-            raise ValueError(f"trust_remote_code must be true or false, but got {trust_remote_code!r}.")
+        trust_remote_code = flag("trust_remote_code", trust_remote_code)
         if isinstance(generator, str | Path):
             generator = "cppn" if str(generator).lower() == "cppn" else model_name(generator)
         defaults = PRESETS[one_of("preset", preset, ["paper"]) if preset else "default"]

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qd_envs.checks import real_numbers
+
 MAX_WALLS = 10_000
 MAX_COORDINATE = 1e6
 MIN_LENGTH = 1e-6
@@ -77,7 +79,7 @@ class Layout:
 
 
 def _numbers(name: str, values: ArrayLike, meaning: str) -> tuple[float, ...]:
-    numbers = np.asarray(values, float)
+    numbers = real_numbers(name, values)
     if numbers.shape != (len(meaning.split()),) or not (abs(numbers) <= MAX_COORDINATE).all():
         raise ValueError(
             f"{name} must be {meaning}, finite and within ±{MAX_COORDINATE:g}, but got {numbers.tolist()}."
@@ -93,7 +95,7 @@ def check_wall(wall: ArrayLike) -> None:
 
 
 def _checked_walls(walls: ArrayLike) -> np.ndarray:
-    table = np.array(walls, float)
+    table = real_numbers("walls", walls)
     if table.size == 0:
         table = table.reshape(0, 4)
     if table.ndim != 2 or table.shape[1] != 4:

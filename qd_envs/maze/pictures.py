@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from qd_envs.canvas import save_gif
 from qd_envs.maze.stepping import MazeSimulator
 from qd_envs.robot.drawing import film, spread_out
+from qd_envs.task import as_batch_of_one
 
 if TYPE_CHECKING:
     from qd_envs.maze.task import MazeTask
@@ -23,11 +24,11 @@ def _paths(task: "MazeTask", solutions: ArrayLike) -> np.ndarray:
 
 
 def render_path(task: "MazeTask", solution: ArrayLike) -> np.ndarray:
-    return task.scene.frame(_paths(task, np.asarray(solution)[None])[0])
+    return task.scene.frame(_paths(task, as_batch_of_one(solution, task.solution_dim))[0])
 
 
 def animate_rollout(task: "MazeTask", solution: ArrayLike) -> np.ndarray:
-    solutions = np.asarray(solution)[None]
+    solutions = as_batch_of_one(solution, task.solution_dim)
     path = _paths(task, solutions)[0]
     # The film stops where the robot does, at the target or against a wall.
     moves = np.flatnonzero(np.diff(path, axis=0).any(axis=1))

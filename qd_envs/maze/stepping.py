@@ -107,8 +107,10 @@ class MazeSimulator(Simulator):
             raise ValueError(f"The maze's only reset option is noise_keys, but got {sorted(unknown)}.")
         robots = np.flatnonzero(rows)
         if "noise_keys" in options:
-            keys = np.broadcast_to(np.asarray(options["noise_keys"], np.uint64), rows.shape)
-            self._keys[robots] = keys[robots]
+            keys = np.asarray(options["noise_keys"], np.uint64)
+            if keys.shape not in [(), (1,), rows.shape]:
+                raise ValueError(f"Expected 1 or {len(rows)} noise_keys, but got shape {keys.shape}.")
+            self._keys[robots] = np.broadcast_to(keys, rows.shape)[robots]
         elif len(self._world.quantiles):
             self._keys[robots] = rng.integers(2**64, size=len(robots), dtype=np.uint64)
         self._steps[robots] = self._returns[robots] = 0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qd_envs.checks import one_of, real_number, whole_number
+from qd_envs.checks import flag, one_of, real_number, real_numbers, whole_number
 from qd_envs.maze import pictures
 from qd_envs.maze.layout import LAYOUTS, MAX_COORDINATE, MIN_LENGTH, Layout
 from qd_envs.maze.rollout import run_episodes
@@ -78,9 +78,9 @@ class MazeTask:
         seed: int = 0,
     ) -> None:
         layout = _find_layout(layout)
-        self.layout = layout.quad() if quad else layout
+        self.layout = layout.quad() if flag("quad", quad) else layout
         self.objective = one_of("objective", objective, OBJECTIVES)
-        self.normalize = normalize
+        self.normalize = flag("normalize", normalize)
         self.seed = _checked_seed(seed)
         target = (0.0, 0.0, 0.0) if objective == "energy" else self.layout.target
         if target is None:
@@ -202,7 +202,7 @@ def _find_layout(layout: str | os.PathLike[str] | Layout) -> Layout:
 
 
 def _laser_table(angles: ArrayLike, ranges: ArrayLike, minus_one_out_of_range: bool) -> np.ndarray:
-    angles, ranges = np.atleast_1d(np.asarray(angles, float)), np.asarray(ranges, float)
+    angles, ranges = np.atleast_1d(real_numbers("laser_angles", angles)), real_numbers("laser_range", ranges)
     if angles.ndim != 1 or len(angles) > MAX_LASERS or not np.isfinite(angles).all():
         raise ValueError(
             f"laser_angles must be a list of at most {MAX_LASERS:,} finite angles, but got {angles}."
@@ -210,7 +210,7 @@ def _laser_table(angles: ArrayLike, ranges: ArrayLike, minus_one_out_of_range: b
     if ranges.shape not in [(), angles.shape] or not ((ranges > 0) & (ranges <= MAX_COORDINATE)).all():
         raise ValueError(f"laser_range must be one positive number, or one for each laser, but got {ranges}.")
     ranges = np.broadcast_to(ranges, angles.shape)
-    misses = np.full(len(angles), -1) if minus_one_out_of_range else ranges
+    misses = np.full(len(angles), -1) if flag("minus_one_out_of_range", minus_one_out_of_range) else ranges
     return np.column_stack([np.cos(angles), np.sin(angles), ranges, misses]).astype(np.float32)
 
 

@@ -17,6 +17,8 @@ MAX_WEIGHTS = 1_000_000
 
 def layer_sizes(inputs: int, hidden_sizes: Iterable[int] | int, outputs: int) -> tuple[int, ...]:
     """Checks ``hidden_sizes``, and returns the size of every layer."""
+    if isinstance(hidden_sizes, str):
+        raise ValueError(f"hidden_sizes must be a list, such as [64, 64], but got the text {hidden_sizes!r}.")
     hidden = hidden_sizes if isinstance(hidden_sizes, Iterable) else [hidden_sizes]
     sizes = (
         inputs,

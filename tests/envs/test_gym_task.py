@@ -116,6 +116,10 @@ def test_errors_name_the_cause():
         GymTask("Blackjack-v1")
     with pytest.raises(ValueError, match="cannot choose actions from Text"):
         action_decoder(spaces.Text(3))
+    with pytest.raises(ValueError, match="offset must be a number"):
+        GymTask("CartPole-v1", offset=np.nan)
+    with pytest.raises(ValueError, match=r"'cart' must be \(function, ranges\)"):
+        GymTask("CartPole-v1", measures={"cart": cart_extremes})
     task = GymTask("CartPole-v1", measures={"cart": (cart_extremes, [(0, 1)])})
     with pytest.raises(ValueError, match="'cart' has 1 ranges, but gave 2"):
         task.evaluate(task.initial_solutions(1, seed=0))

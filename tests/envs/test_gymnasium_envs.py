@@ -128,4 +128,6 @@ def test_misuse_is_refused_and_changes_nothing(make):
         env.step(np.zeros(3))
     with pytest.raises(ValueError, match="only reset option"):
         env.reset(options={"start": 1})
+    with pytest.raises(ValueError, match=r"noise_keys, but got shape \(3,\)"):
+        env.reset(options={"noise_keys": [1, 2, 3]})
     assert env.step(action)[4]["objective"] == 100

@@ -183,11 +183,25 @@ def test_bad_weights(solutions, message):
         ({"radius": np.nan}, "radius"),
         ({"layout": Layout([], bounds=(0, 0, 1e4, 1e4))}, "radius must be a number from 0.1 "),
         ({"seed": -1}, "seed"),
+        ({"quad": "no"}, "quad must be true or false"),
+        ({"normalize": "no"}, "normalize must be true or false"),
+        ({"minus_one_out_of_range": "no"}, "minus_one_out_of_range must be true or false"),
+        ({"hidden_sizes": "8,8"}, r"a list, such as \[64, 64\], but got the text '8,8'"),
+        ({"laser_angles": "0,1"}, "laser_angles must be an array of numbers"),
     ],
 )
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         make_task("maze", **options)
+
+
+@pytest.mark.parametrize("name", ["arm", "maze", "gauntlet"])
+def test_a_picture_is_of_one_solution(name):
+    task = make_task(name)
+    solutions = task.initial_solutions(2, seed=0)
+    np.testing.assert_array_equal(task.render(solutions[:1]), task.render(solutions[0]))
+    with pytest.raises(ValueError, match=rf"one solution with shape \({task.solution_dim},\).*\(2, "):
+        task.render(solutions)
 
 
 def test_pictures(tmp_path):

@@ -224,11 +224,17 @@ def test_empty_and_full_genomes_still_mutate(capacity):
         (lambda: TASK.evaluate(np.zeros((2, 5))), r"shape \(n, 154\)"),
         (lambda: TASK.evaluate(np.full((2, 154), np.nan)), "finite"),
         (lambda: TASK.policy(np.zeros(154))(np.zeros(9)), "observations"),
+        (lambda: TASK.refine(np.ones((2, 154)), np.nan, np.random.default_rng(0)), "sigma"),
     ],
 )
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_hidden_sizes_without_an_mlp_are_not_ignored_in_silence():
+    with pytest.warns(UserWarning, match="unless controller is 'mlp'"):
+        qd_envs.make_task("gauntlet", hidden_sizes=(64,))
 
 
 def test_huge_weights_keep_the_robot_in_the_maze():

@@ -67,7 +67,8 @@ def export(
         from ribs_qdhf.feedback.crowd import export_triplets
 
         run = FinishedRun.read(folder)
-        sheet = export_triplets(out, run.elites, show_function(run.task), count, seed=seed)
+        with console.status("Drawing"):
+            sheet = export_triplets(out, run.elites, show_function(run.task), count, seed=seed)
     console.print(f"Fill in {sheet} with A, B or ?, then run: qdhf crowd import {shlex.quote(str(out))} FILE")
 
 

@@ -31,7 +31,9 @@ _PARTICIPANT_COLUMNS = ("participant", "workerid", "worker", "name")
 _CHOICES = {
     **dict.fromkeys(("a", "first", "left"), FIRST),
     **dict.fromkeys(("b", "second", "right"), SECOND),
-    **dict.fromkeys(("?", "canttell", "cannottell", "unsure", "tie"), CANT_TELL),
+    **dict.fromkeys(
+        ("?", "\N{FULLWIDTH QUESTION MARK}", "canttell", "cannottell", "unsure", "tie"), CANT_TELL
+    ),
 }
 _PAGE_START = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Triplets</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -197,7 +199,7 @@ def _exported_id(cells: list[str], sheet: Container[str]) -> str:
 
 def _choice(*replies: str) -> int:
     # Numbers are refused: 1 is the first candidate to some people, and the second to others.
-    choice, *others = {_CHOICES.get(reply if reply == "?" else letters(reply)) for reply in replies}
+    choice, *others = {_CHOICES.get(letters(reply) or reply) for reply in replies}
     if others:
         raise ValueError(f"The row has different answers, {_quoted(replies)}. Give each a row, with a name.")
     if choice is None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
@@ -31,8 +32,8 @@ def spreadsheet(rows: list[dict[str, Any]]) -> bytes:
 
 
 def letters(text: str) -> str:
-    """Text without its case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", text).lower()
+    """Text without its case, width, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text)).lower()
 
 
 def read_csv(
@@ -45,7 +46,8 @@ def read_csv(
     """
     if file.stat().st_size > MAX_CSV_BYTES:
         raise ValueError(f"{file} is larger than the limit of {MAX_CSV_BYTES // 2**20} MiB.")
-    text = file.read_text("utf-8-sig", errors="replace") + "\n\n"
+    # Files that were joined have a byte order mark each.
+    text = file.read_text("utf-8", errors="replace").replace("\ufeff", "") + "\n\n"
     if "\0" in text[:10]:
         raise ValueError(f'{file} is a workbook or UTF-16. Save it as "CSV UTF-8".')
     for separator in ",;\t|":

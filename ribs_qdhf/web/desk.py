@@ -83,7 +83,7 @@ class Desk:
             self._round, self._latest = set(questions), deque(questions)
             self._second_opinions.clear()
             self._paused_at, self._last_pause = math.inf, time.monotonic() - self._paused_at
-            unanswered = self._store.first_choices(triplets).mask
+            unanswered = np.ma.getmaskarray(self._store.first_choices(triplets))
             self._pending = OrderedDict.fromkeys(compress(questions, unanswered), False)
             self.bell.ring()
             try:

@@ -46,7 +46,8 @@ SAVED_AS = {
         "HITId,WorkerId,Input.id,Input.answer,Input.participant,Answer.answer\n"
         + lines(rows, "h,crowd,{},,,{}")
     ),
-    "joined": lambda rows: "id,answer\n" + lines(rows[:9]) + "id,answer\n" + lines(rows[9:]),
+    "joined": lambda rows: "".join("\ufeffid,answer\n" + lines(part) for part in (rows[:9], rows[9:])),
+    "full width": lambda rows: "id,answer\n" + lines(rows).replace("A", "\uff21").replace("B", "\uff42"),
 }
 
 

@@ -132,11 +132,13 @@ async function showDetail(source, elite) {
 async function showLarge(view) {
   const id = detailed;
   $("#play").ariaPressed = view === "animation";
+  $("#detail .large").ariaBusy = "true";
   const drawing = await load(`elite/${id}/${view}`)
     .catch(() => load(`elite/${id}/thumbnail`))
     .catch((error) => ({ text: error.status ? error.message : "The server has gone." }));
   if (detailed !== id) return;
   draw($("#detail .large"), drawing, "The elite");
+  $("#detail .large").ariaBusy = "false";
   Object.assign($("#save-picture"), { href: drawing.address, download: `elite-${id}.${drawing.type}`, hidden: !drawing.address });
 }
 

@@ -1,66 +1,120 @@
-"""Times the native vector environments against SyncVectorEnv, and GymTask against a vectorised NumPy loop.
+"""Times the arm, the Gymnasium environments and GymTask against the usual ways, and then start-up.
 
-python benchmarks/env_speed.py
+python benchmarks/env_speed.py [arm] [environments] [policies] [startup]
 """
 
-import time
+import tempfile
+from functools import partial
 
 import gymnasium
 import numpy as np
+from markdown import print_markdown
+from timing import process_seconds, run_sections, seconds
 
+import qd_envs
 from qd_envs.gym import GymTask
 from qd_envs.robot.mlp import layers
 
 
-def step_seconds(name, copies, mode, steps):
+def plain_arm(angles):
+    """The objective and the end point in plain NumPy, with no features and no check of the input."""
+    directions = np.cumsum(angles, axis=1)
+    tip = np.column_stack([np.cos(directions).sum(axis=1), np.sin(directions).sum(axis=1)])
+    return 100 * (1 - np.var(angles, axis=1)), tip
+
+
+def arm():
+    rows = []
+    for count, joints in [(100, 10), (1000, 10), (100, 100)]:
+        task = qd_envs.make_task("arm", joints=joints)
+        solutions = task.initial_solutions(count, 0)
+        theirs, ours = (seconds(partial(function, solutions)) for function in (plain_arm, task.evaluate))
+        rows.append([count, joints, f"{theirs * 1e6:.0f}", f"{ours * 1e6:.0f}", f"{theirs / ours:.2f}×"])
+    print_markdown(["Batch", "Joints", "Plain NumPy, µs", "`evaluate`, µs", "Speed-up"], rows)
+
+
+def step_seconds(env, steps):
     """The mean over whole episodes, so that the last step's info and the reset count."""
-    envs = gymnasium.make_vec(f"qd_envs/{name}-v0", copies, vectorization_mode=mode)
-    envs.action_space.seed(0)
-    actions = envs.action_space.sample()
-    rounds = []
-    for _ in range(2 if mode == "sync" else 6):
-        envs.reset(seed=0)
-        start = time.perf_counter()
+    env.action_space.seed(0)
+    actions = env.action_space.sample()
+
+    def episode():
+        env.reset()
         for _ in range(steps):
-            envs.step(actions)
-        rounds.append((time.perf_counter() - start) / steps)
-    return np.median(rounds[1:])
+            env.step(actions)
+
+    return seconds(episode) / steps
+
+
+def environments():
+    rows = []
+    for name, steps in [("Arm", 1), ("Maze", 250), ("Gauntlet", 360)]:
+        full_name = f"qd_envs/{name}-v0"
+        rows.append([name, "single", "", f"{step_seconds(gymnasium.make(full_name), steps) * 1e6:.0f}", ""])
+        for copies in (16, 1024, 10_240):
+            native = step_seconds(gymnasium.make_vec(full_name, copies), steps)
+            sync = ratio = ""
+            if copies <= 1024:  # Beyond that, it takes minutes.
+                theirs = step_seconds(gymnasium.make_vec(full_name, copies, "sync"), steps)
+                sync, ratio = f"{theirs * 1e6:,.0f}", f"{theirs / native:.0f}×"
+            rows.append([name, f"{copies:,}", sync, f"{native * 1e6:,.0f}", ratio])
+    print_markdown(["Environment", "Copies", "`SyncVectorEnv`, µs", "Ours, µs", "Speed-up"], rows)
 
 
 def numpy_rollouts(envs, task, solutions):
-    """Pendulum's returns as one would usually get them: SyncVectorEnv, and a batched NumPy policy."""
+    """Returns as one would usually get them: from a vector environment and a batched NumPy policy."""
     (hidden_bias, hidden), (bias, matrix) = layers(solutions, task.sizes)
     observations, _ = envs.reset(seed=[0] * len(solutions))
-    returns = np.zeros(len(solutions))
-    for _ in range(task.episode_length):
+    returns, running = np.zeros(len(solutions)), np.ones(len(solutions), bool)
+    space = envs.single_action_space
+    while running.any():
         units = np.maximum(np.einsum("ni,nio->no", observations, hidden) + hidden_bias, 0)
-        actions = 2 * np.tanh(np.einsum("ni,nio->no", units, matrix) + bias)
-        observations, rewards, *_ = envs.step(actions.astype(np.float32))
-        returns += rewards
+        outputs = np.einsum("ni,nio->no", units, matrix) + bias
+        actions = (
+            (space.high * np.tanh(outputs)).astype(space.dtype) if space.shape else outputs.argmax(axis=1)
+        )
+        observations, rewards, terminated, truncated, _ = envs.step(actions)
+        returns += rewards * running
+        running &= ~(terminated | truncated)
     return returns
 
 
-def best_seconds(function):
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def policies():
+    rows = []
+    for name, count in [
+        ("Pendulum-v1", 50),
+        ("Pendulum-v1", 500),
+        ("MountainCarContinuous-v0", 50),
+        ("Acrobot-v1", 50),
+        ("CartPole-v1", 500),
+    ]:
+        tasks = [GymTask(name, workers=workers) for workers in (1, 2)]
+        solutions = tasks[0].initial_solutions(count, 0)
+        theirs = seconds(
+            partial(numpy_rollouts, gymnasium.make_vec(name, count, "sync"), tasks[0], solutions)
+        )
+        ours = [seconds(partial(task.evaluate, solutions)) for task in tasks]
+        rows.append([f"`{name}`", count, f"{theirs * 1e3:,.0f}", *(f"{theirs / each:.1f}×" for each in ours)])
+    print_markdown(["Environment", "Policies", "`SyncVectorEnv`, ms", "Speed-up", "With `workers=2`"], rows)
+
+
+def startup():
+    programs = {"`import qd_envs`": "import qd_envs"}
+    for name in ("arm", "maze", "gauntlet"):
+        programs[f"First `evaluate`, {name}"] = (
+            f"import qd_envs; task = qd_envs.make_task({name!r}); "
+            "task.evaluate(task.initial_solutions(200, 0))"
+        )
+        programs[f"First `step`, {name}"] = (
+            f"import gymnasium; env = gymnasium.make('qd_envs:qd_envs/{name.title()}-v0'); "
+            "env.reset(); env.step(env.action_space.sample())"
+        )
+    rows = []
+    for name, code in programs.items():
+        with tempfile.TemporaryDirectory() as cache:
+            rows.append([name, *(f"{process_seconds(code, cache):.2f}" for _ in range(2))])
+    print_markdown(["In a new process", "The first time, s", "Later, s"], rows)
 
 
 if __name__ == "__main__":
-    print("| Environment | Copies | `SyncVectorEnv`, µs a step | Native | Speed-up |")
-    for name, steps in [("Arm", 20), ("Maze", 251)]:
-        for copies in (16, 1024):
-            sync, native = (
-                step_seconds(name, copies, mode, steps) for mode in ("sync", "vector_entry_point")
-            )
-            print(f"| {name} | {copies:,} | {sync * 1e6:,.0f} | {native * 1e6:,.0f} | {sync / native:.0f}× |")
-
-    task = GymTask("Pendulum-v1")
-    solutions = task.initial_solutions(50, 0)
-    envs = gymnasium.make_vec("Pendulum-v1", len(solutions), vectorization_mode="sync")
-    theirs = best_seconds(lambda: numpy_rollouts(envs, task, solutions))
-    ours = best_seconds(lambda: task.evaluate(solutions))
-    print(f"50 Pendulum policies: GymTask {ours * 1e3:.0f} ms, SyncVectorEnv and NumPy {theirs * 1e3:.0f} ms")
+    run_sections(__doc__, arm, environments, policies, startup)

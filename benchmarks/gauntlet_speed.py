@@ -3,15 +3,15 @@
 python benchmarks/gauntlet_speed.py [kheperax] [treatments]     (needs the `kheperax` extra)
 """
 
-import argparse
 import time
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 from gauntlet_study import TREATMENTS
-from kheperax.simu.geoms import Pos, Segment
-from kheperax.simu.maze import Maze
-from maze_speed import KEY, kheperax_scorer, paper_config, seconds
+from markdown import print_markdown
+from maze_speed import KEY, jax_seconds, kheperax_scorer, paper_config, set_walls
+from timing import run_sections, seconds
 
 import qd_envs
 from qd_envs.gauntlet import rules
@@ -20,12 +20,11 @@ from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 
 
-def same_world(task):
+def same_world(task, hidden):
     """Kheperax with the gauntlet's walls, robot size and lasers, scaled into its unit square."""
     course, scale = task.course, 1 / task.course.width
-    config = paper_config(lasers=6, steps=task.world.ticks)
-    inside = [Segment(Pos(x1, y1), Pos(x2, y2)) for x1, y1, x2, y2 in course.walls[4:] * scale]
-    config.maze = Maze.create(inside, limits=((0.0, 0.0), (1.0, course.height * scale)))
+    config = paper_config(hidden=hidden, lasers=6, steps=task.world.ticks)
+    set_walls(config, course.walls[4:] * scale, limits=((0.0, 0.0), (1.0, course.height * scale)))
     config.action_scale = rules.MAX_SPEED * scale
     config.robot = config.robot.replace(
         posture=config.robot.posture.replace(x=course.start[0] * scale, y=course.start[1] * scale),
@@ -37,21 +36,29 @@ def same_world(task):
 
 
 def kheperax():
-    print("| Controller | Batch | Steps a second | Kheperax's | Ratio |")
-    score, to_parameters = kheperax_scorer(same_world(qd_envs.make_task("gauntlet")))
-    for count in (1, 64, 1024):
-        theirs = to_parameters(initial_weights((8, 8, 2), count, 0))
-        their_rate = count * qd_envs.make_task("gauntlet").world.ticks / seconds(lambda: score(theirs, KEY))  # noqa: B023
-        for controller in ("neat", "mlp"):
-            task = qd_envs.make_task("gauntlet", controller=controller)
-            # Evolved robots roam the whole maze, which is slower than circling at the start.
-            run = Run(task, Settings.for_task(task, method="ns", iterations=1000)).finish()
-            solutions = run.archive.sample_elites(count)["solution"]
-            steps = sum(len(path) - 1 for path in task.paths(solutions))
-            rate = steps / seconds(lambda: task.evaluate(solutions).objective)  # noqa: B023
-            print(
-                f"| {controller} | {count:,} | {rate:,.0f} | {their_rate:,.0f} | {rate / their_rate:,.0f}× |"
-            )
+    rows = []
+    for count, options in [
+        (1, {}),
+        (64, {}),
+        (640, {}),
+        (64, {"episode_length": 3600}),
+        (64, {"controller": "mlp"}),
+        (64, {"controller": "mlp", "hidden_sizes": (80,)}),
+        (64, {"controller": "mlp", "hidden_sizes": (256, 256)}),
+    ]:
+        task, hidden = qd_envs.make_task("gauntlet", **options), options.get("hidden_sizes", (8,))
+        score, to_parameters = kheperax_scorer(same_world(task, hidden))
+        theirs = to_parameters(initial_weights((8, *hidden, 2), count, 0))
+        their_rate = count * task.world.ticks / jax_seconds(partial(score, theirs, KEY))
+        # Evolved robots roam the whole maze, which is slower than circling at the start.
+        iterations = 1000 if task.solution_dim < 10_000 else 20
+        run = Run(task, Settings.for_task(task, method="ns", iterations=iterations)).finish()
+        solutions = run.archive.sample_elites(count)["solution"]
+        rate = sum(len(path) - 1 for path in task.paths(solutions)) / seconds(
+            partial(task.evaluate, solutions)
+        )
+        rows.append([options, count, f"{their_rate:,.0f}", f"{rate:,.0f}", f"{rate / their_rate:,.0f}×"])
+    print_markdown(["Options", "Batch", "Kheperax, steps a second", "Ours", "Speed-up"], rows)
 
 
 def treatments():
@@ -75,8 +82,4 @@ def treatments():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (kheperax, treatments)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="|".join(sections), default=list(sections))
-    for chosen in parser.parse_args().sections:
-        sections[chosen]()
+    run_sections(__doc__, kheperax, treatments)

@@ -1,21 +1,23 @@
 """Times scoring an image against a plain loop, with the same real CLIP and DINOv2. Rendering is left out.
 
-python benchmarks/lsi_scoring.py
+python benchmarks/lsi_scoring.py [scoring] [interfaces]
 """
 
 import time
+from functools import partial
 
+import gymnasium
 import open_clip
 import torch
 import transformers
+from markdown import print_markdown
 from PIL import Image
+from timing import run_sections, seconds
 
 import qd_envs
 from qd_envs.lsi.presets import PRESETS
 
 PROMPT = "a sunset over the sea"
-BATCH = 8
-IMAGES = 16
 # Of 2,000 images, a default run can judge at most the first 400, and 108 at each of three later fits.
 JUDGED = 0.375
 
@@ -32,8 +34,8 @@ class PlainLoop:
         self.encoder = transformers.AutoModel.from_pretrained(models.similarity).to(**self.place)
 
     @torch.no_grad()
-    def __call__(self, rendered):
-        for batch in rendered.split(BATCH):
+    def __call__(self, rendered, batch_size):
+        for batch in rendered.split(batch_size):
             images = [Image.fromarray(image) for image in batch.permute(0, 2, 3, 1).cpu().numpy()]
             pixels = torch.stack([self.preprocess(image) for image in images]).to(**self.place)
             text = self.clip.encode_text(open_clip.tokenize(PROMPT).to(pixels.device), normalize=True)
@@ -43,37 +45,62 @@ class PlainLoop:
             self.encoder(inputs).pooler_output.cpu()
 
 
-def score_with_task(task, latents, rendered):
+def score_with_task(task, latents, rendered, batch_size):
     """Includes writing every image to disk, and reading back those that the judge needs."""
-    batches = iter(rendered.split(BATCH))
-    task.generator.render = lambda *_: next(batches)
+    images = iter(rendered)
+    task.generator.render = lambda batch, _: torch.stack([next(images) for _ in batch])
     task.use_folder(None)
-    for start in range(0, IMAGES, BATCH):
-        task.evaluate(latents[start : start + BATCH])
-    task.embed(latents[: round(JUDGED * IMAGES)])
+    for start in range(0, len(latents), batch_size):
+        task.evaluate(latents[start : start + batch_size])
+    task.embed(latents[: round(JUDGED * len(latents))])
 
 
-def milliseconds(work, *arguments):
+def timed(work, *arguments):
     start = time.perf_counter()
     work(*arguments)
-    return 1000 * (time.perf_counter() - start) / IMAGES
+    return time.perf_counter() - start
 
 
-if __name__ == "__main__":
-    print(
-        "| Pixels | Ours, ms an image | Plain loop | Cost ratio | Plain loop in our precision | Cost ratio |"
-    )
-    plain_loops = []
-    for size in (224, 512):
+def scoring():
+    rows, plain_loops = [], []
+    for size, batch_size, count, repeats in [(224, 8, 16, 3), (512, 8, 16, 3), (224, 80, 80, 1)]:
         task = qd_envs.make_task("lsi", prompt=PROMPT, generator="cppn", size=size)
         plain_loops = plain_loops or [PlainLoop(task.device, dtype) for dtype in (torch.float32, task.dtype)]
-        latents = task.initial_solutions(IMAGES, 0)
+        latents = task.initial_solutions(count, 0)
         rendered = task.generator.render(torch.from_numpy(latents), PROMPT).to(task.device)
         # Taken in turn, so that a busy moment cannot fall on one side alone.
         rounds = [
-            [milliseconds(score_with_task, task, latents, rendered)]
-            + [milliseconds(loop, rendered) for loop in plain_loops]
-            for _ in range(3)
+            [timed(score_with_task, task, latents, rendered, batch_size)]
+            + [timed(loop, rendered, batch_size) for loop in plain_loops]
+            for _ in range(repeats)
         ]
         ours, *others = map(min, zip(*rounds, strict=True))
-        print(f"| {size} | {ours:.0f} |", *(f"{plain:.0f} | {ours / plain:.2f} |" for plain in others))
+        rows.append(
+            [size, batch_size, f"{1000 * ours / count:.0f}", *(f"{ours / each:.2f}" for each in others)]
+        )
+    print_markdown(
+        ["Pixels", "Batch", "Ours, ms an image", "÷ plain loop", "÷ plain loop in our precision"], rows
+    )
+
+
+def interfaces():
+    """The whole cost of a new image, with the CPPN's rendering, and of CLIP alone."""
+    name, rows = "qd_envs/LatentIllumination-v0", []
+    for copies in (1, 8, 80):
+        make = partial(gymnasium.make_vec, num_envs=copies) if copies > 1 else gymnasium.make
+        env = make(name, prompt=PROMPT, generator="cppn")
+        task = env.unwrapped.task
+        images = task.generator.render(torch.from_numpy(task.initial_solutions(copies, 0)), PROMPT)
+        calls = [
+            partial(task.scorer.embed, images),
+            lambda task=task, copies=copies: task.evaluate(task.initial_solutions(copies)),
+            lambda env=env: (env.reset(), env.step(env.action_space.sample())),
+        ]
+        rows.append(
+            [copies, *(f"{1000 * seconds(call, warm_up=copies < 80) / copies:.0f}" for call in calls)]
+        )
+    print_markdown(["Batch", "CLIP alone, ms an image", "`evaluate`", "The environment's `step`"], rows)
+
+
+if __name__ == "__main__":
+    run_sections(__doc__, scoring, interfaces)

@@ -1,23 +1,26 @@
 """Times the maze against jitted Kheperax, on the same cores and the same policies.
 
-python benchmarks/maze_speed.py [default] [variants] [huge] [startup]     (needs the `kheperax` extra)
+python benchmarks/maze_speed.py [default] [variants] [huge] [stepping] [startup]
+
+It needs the `kheperax` extra.
 """
 
-import argparse
-import os
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 
+import gymnasium
 import jax
 import numpy as np
+from env_speed import step_seconds
 from jax.flatten_util import ravel_pytree
+from kheperax.simu.geoms import Pos, Segment
+from kheperax.simu.maze import Maze
 from kheperax.tasks.config import KheperaxConfig
 from kheperax.tasks.main import KheperaxTask
 from kheperax.tasks.quad import make_quad_config
 from kheperax.tasks.target import TargetKheperaxConfig, TargetKheperaxTask
+from markdown import print_markdown
+from timing import process_seconds, run_sections, seconds
 
 import qd_envs
 from qd_envs.maze import kheperax_options
@@ -41,6 +44,19 @@ def paper_config(layout="standard", *, target=False, quad=False, hidden=(8,), la
     return make_quad_config(config) if quad else config
 
 
+def set_walls(config, walls, **limits):
+    config.maze = Maze.create([Segment(Pos(x1, y1), Pos(x2, y2)) for x1, y1, x2, y2 in walls], **limits)
+    return config
+
+
+def scattered_walls(count):
+    """Short random walls, clear of the start."""
+    rng = np.random.default_rng(0)
+    starts = rng.uniform(0, 1, (2 * count, 2))
+    starts = starts[np.linalg.norm(starts - 0.15, axis=1) > 0.15][:count]
+    return np.hstack([starts, starts + rng.uniform(-0.05, 0.05, starts.shape)])
+
+
 def kheperax_scorer(config):
     """Returns Kheperax's jitted fitness and descriptor, and what turns solutions into its parameters."""
     task_class = TargetKheperaxTask if isinstance(config, TargetKheperaxConfig) else KheperaxTask
@@ -49,16 +65,8 @@ def kheperax_scorer(config):
     return jax.jit(lambda parameters, key: score(parameters, key)[:2]), jax.vmap(unravel)
 
 
-def seconds(function, warm_up=True):
-    """The median of as many calls as fit in half a second, and at least three unless each takes seconds."""
-    if warm_up:
-        jax.block_until_ready(function())
-    times = []
-    while sum(times) < 0.5 or (len(times) < 3 and sum(times) < 5):
-        start = time.perf_counter()
-        jax.block_until_ready(function())
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def jax_seconds(function, warm_up=True):
+    return seconds(lambda: jax.block_until_ready(function()), warm_up)
 
 
 def evolved_solutions(task, count):
@@ -82,15 +90,15 @@ def compare(name, config, count, evolved=False):
     parts = [to_parameters(part) for part in np.array_split(solutions, -(-count // KHEPERAX_BATCH))]
     scoring_fn = make_scoring_fn(task)
     jax.block_until_ready(score(parts[0], KEY))
-    theirs = seconds(lambda: [score(part, KEY) for part in parts], warm_up=False)
-    ours = seconds(lambda: task.evaluate(solutions).objective)
-    on_jax = seconds(lambda: [scoring_fn(part, KEY) for part in parts])
+    theirs = jax_seconds(lambda: [score(part, KEY) for part in parts], warm_up=False)
+    ours = seconds(lambda: task.evaluate(solutions))
+    on_jax = jax_seconds(lambda: [scoring_fn(part, KEY) for part in parts])
     times = " | ".join(f"{each * 1e3:,.2f}" for each in (theirs, ours, on_jax))
     print(f"| {name} | {count:,} | {times} | {theirs / ours:,.0f}× | {theirs / on_jax:.1f}× |", flush=True)
 
 
 def default():
-    for count in (1, 200, 4000):
+    for count in (1, 200, 2000):
         compare("default", paper_config(), count)
     compare("default, mutated elites", paper_config(), 200, evolved=True)
 
@@ -101,10 +109,11 @@ def variants():
         "snake": paper_config("snake"),
         "quad": paper_config(quad=True),
         "target objective": paper_config(target=True),
-        "1,000 steps": paper_config(steps=1000),
+        "130 random walls": set_walls(paper_config(), scattered_walls(130)),
+        "2,500 steps": paper_config(steps=2500),
         "noise": paper_config(noise=0.002),
         "9 lasers": paper_config(lasers=9),
-        "hidden 32": paper_config(hidden=(32,)),
+        "hidden 80": paper_config(hidden=(80,)),
         "hidden 64, 64": paper_config(hidden=(64, 64)),
         "hidden 256, 256": paper_config(hidden=(256, 256)),
     }.items():
@@ -115,8 +124,54 @@ def huge():
     compare("default", paper_config(), 100_000)
 
 
+def stepping():
+    """One action at a time, from Python, with the observations brought back as NumPy arrays."""
+    rows = []
+    for name, config, copies in [
+        ("single", paper_config(), 0),
+        ("single, 130 random walls", set_walls(paper_config(), scattered_walls(130)), 0),
+        ("1,024 copies", paper_config(), 1024),
+        ("10,240 copies", paper_config(), 10_240),
+    ]:
+        options = kheperax_options(config)
+        make = partial(gymnasium.make_vec, num_envs=copies) if copies else gymnasium.make
+        env = make("qd_envs/Maze-v0", **options)
+        ours = step_seconds(env, config.episode_length)
+        theirs = kheperax_step_seconds(config, env.action_space.sample())
+        rows.append([name, f"{theirs * 1e6:,.0f}", f"{ours * 1e6:,.0f}", f"{theirs / ours:.0f}×"])
+
+    # Its render cannot be jitted.
+    kheperax = KheperaxTask(paper_config())
+    state, env = kheperax.reset(KEY), gymnasium.make("qd_envs/Maze-v0", render_mode="rgb_array")
+    env.reset()
+    for _ in range(200):
+        env.step([0.2, 0.5])
+    kheperax.kheperax_config.resolution = env.render().shape[:2]
+    theirs, ours = seconds(partial(kheperax.render, state)), seconds(env.render)
+    rows.append(
+        ["`render`, 400 × 400", f"{theirs * 1e6:,.0f}", f"{ours * 1e6:,.0f}", f"{theirs / ours:.1f}×"]
+    )
+    print_markdown(["Call", "Kheperax, µs", "`Maze-v0`, µs", "Speed-up"], rows)
+
+
+def kheperax_step_seconds(config, actions, steps=20):
+    env = KheperaxTask(config)
+    if actions.ndim == 1:
+        start, step = env.reset(KEY), jax.jit(env.step)
+    else:
+        start, step = jax.vmap(env.reset)(jax.random.split(KEY, len(actions))), jax.jit(jax.vmap(env.step))
+
+    def drive():
+        state = start
+        for _ in range(steps):
+            state = step(state, actions)
+            np.asarray(state.obs)
+
+    return seconds(drive) / steps
+
+
 def startup():
-    ours = "import qd_envs; task = qd_envs.make_task('maze'); task.evaluate(task.initial_solutions(200, 0))"
+    """Ours is in env_speed.py."""
     theirs = (
         "import jax; jax.tree_leaves = jax.tree.leaves\n"
         "from kheperax.tasks.main import KheperaxConfig, KheperaxTask\n"
@@ -126,19 +181,10 @@ def startup():
         "jax.block_until_ready(jax.jit(lambda policies: score(policies, key)[:2])(policies))"
     )
     with tempfile.TemporaryDirectory() as cache:
-        for name, code in [("ours, compiling", ours), ("ours, cached", ours), ("Kheperax", theirs)]:
-            start = time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-c", code], check=True, env=os.environ | {"NUMBA_CACHE_DIR": cache}
-            )
-            print(f"First result in a new process, {name}: {time.perf_counter() - start:.1f} s")
+        print(f"Kheperax's first result in a new process: {process_seconds(theirs, cache):.1f} s")
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (default, variants, huge, startup)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="|".join(sections), default=list(sections))
     print(f"JAX runs on {jax.devices()[0]}. Times are in ms.")
     print("| Case | Batch | Kheperax | `evaluate` | JAX path | `evaluate` speed-up | JAX speed-up |")
-    for chosen in parser.parse_args().sections:
-        sections[chosen]()
+    run_sections(__doc__, default, variants, huge, stepping, startup)

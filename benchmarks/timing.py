@@ -1,0 +1,40 @@
+"""What the tasks' speed benchmarks share."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+
+def seconds(function, warm_up=True):
+    """The median of as many calls as fit in half a second, and at least three unless each takes seconds."""
+    if warm_up:
+        function()
+    times = []
+    while sum(times) < 0.5 or (len(times) < 3 and sum(times) < 5):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def process_seconds(code, numba_cache):
+    """How long a new Python process takes to run ``code``, with this folder as Numba's cache."""
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-c", code], check=True, env=os.environ | {"NUMBA_CACHE_DIR": numba_cache}
+    )
+    return time.perf_counter() - start
+
+
+def run_sections(description, *functions):
+    """Calls the functions that the command line names, or all of them."""
+    sections = {function.__name__: function for function in functions}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", metavar="|".join(sections), default=list(sections))
+    for chosen in parser.parse_args().sections:
+        if chosen not in sections:
+            parser.error(f"There is no section {chosen!r}.")
+        sections[chosen]()

@@ -154,6 +154,10 @@ def test_a_batch_checks_every_prompt_and_its_folder_first(options, drawn, tmp_pa
         'a cat, asleep\na "big" café',
         '\ufeff# Mine\r\n\r\n  a cat,  asleep \r\na "big" café\r\na cat, asleep\r\n',
         'Prompt;\n"a cat, asleep";\n;\n"a ""big"" café";\n',
+        'My prompts\nprompt\na cat, asleep\na "big" café',
+        '```text\na cat, asleep\na "big" café\n```',
+        'sep=;\nid;Prompt;note\n1;a cat, asleep;ok\n2;;\n3;"a ""big""\ncafé"\n',
+        'Prompt\tCategory\na cat, asleep\tAnimals\na "big" café\tPlaces',
     ],
 )
 def test_prompts_as_people_save_them(tmp_path, text):
@@ -168,8 +172,11 @@ def test_prompts_as_people_save_them(tmp_path, text):
         ("café".encode("cp1252"), "not UTF-8"),
         ("cat".encode("utf-16-le"), "not UTF-8"),
         (b"cat\n" * 2**19, "limit of 1 MiB"),
+        (b"a cat\na screen, prompt, green", "looks like a heading"),
+        (b"prompt,note\na cat, asleep,ok", "more cells than the heading"),
+        (b'"a cat\nasleep"', "is not closed"),
     ],
-    ids=["empty", "cp1252", "utf-16", "huge"],
+    ids=["empty", "cp1252", "utf-16", "huge", "late heading", "bare comma", "two lines"],
 )
 def test_an_unusable_prompts_file_is_named(tmp_path, content, message):
     (tmp_path / "prompts.txt").write_bytes(content)

@@ -1,5 +1,6 @@
 """The command line's options, and how it reports errors. This loads quickly, so that --help does."""
 
+import gc
 import json
 import sys
 import sysconfig
@@ -97,20 +98,23 @@ def load_pyribs_lightly(*names: str) -> None:
     """Imports pyribs without torch, unless one of ``names`` is a user's own code.
 
     pyribs imports torch wherever it is installed, for archives that no built-in method uses. That costs
-    seconds, and half a gigabyte.
+    seconds, and half a gigabyte. Keeping the garbage collector off the imported objects saves a second more.
     """
 
     class NoTorch:
         def find_spec(self, name: str, *_: Any) -> None:
-            if name == "torch":
+            if name == "torch" and not any(":" in given for given in names):
                 raise ModuleNotFoundError(name=name)
 
-    if not any(":" in name for name in names):
+    if "ribs" not in sys.modules:
         sys.meta_path.insert(0, finder := NoTorch())
+        gc.disable()
         try:
             import_module("ribs")
         finally:
             sys.meta_path.remove(finder)
+            gc.freeze()
+            gc.enable()
 
 
 @contextmanager

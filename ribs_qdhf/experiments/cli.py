@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -103,7 +104,10 @@ def resume(
     cluster: arg.Cluster = None,
     checkpoint_every: arg.CheckpointEvery = None,
 ) -> None:
-    """Continue a run from its last checkpoint. No question is asked twice."""
+    """Continue a run from its last checkpoint. No question is asked twice.
+
+    To continue a study or a batch of prompts, repeat its command.
+    """
     from ribs_qdhf.experiments import folder as files
     from ribs_qdhf.storage.files import CHECKPOINT
 
@@ -146,7 +150,8 @@ def study(
     cluster: arg.Cluster = None,
 ) -> None:
     """Run tasks × methods × seeds, and write a table with intervals and comparison plots."""
-    arg.load_pyribs_lightly(*tasks, *method or [])
+    load_pyribs = partial(arg.load_pyribs_lightly, *tasks, *method or [])
+    load_pyribs()
     from ribs_qdhf.experiments.report import write_report
     from ribs_qdhf.experiments.study import cross, run_study
     from ribs_qdhf.experiments.terminal import print_table
@@ -156,6 +161,8 @@ def study(
         specs = [_spec(task, context.params) for task in tasks]
         cases = cross(specs, methods, _overrides(context.params), prompts)
         with _client(context.params) as client:
+            if client and cluster is None:  # Others may need torch in pyribs on a shared cluster.
+                client.run(load_pyribs)
             summaries = run_study(cases, range(seeds), out, client=client, console=console)
         print_table(write_report(cases, summaries, out), console)
         console.print(f"Wrote {out / 'table.csv'} and the plots beside it.")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from qd_envs import Evaluation, Task
+from qd_envs.task import join
 from ribs_qdhf.experiments.tasks import TaskSpec
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.storage.files import to_json
@@ -86,18 +87,7 @@ class ClusterEvaluator:
         futures = self._client.map(
             _evaluate, np.array_split(solutions, count), spec=self._spec, folder=self._folder, pure=False
         )
-        parts = self._client.gather(futures)
-        validity = [getattr(part, "valid", None) for part in parts]
-        valid = [
-            np.ones(len(part.objective), bool) if v is None else v
-            for part, v in zip(parts, validity, strict=True)
-        ]
-        return Evaluation(
-            np.concatenate([part.objective for part in parts]),
-            np.concatenate([part.features for part in parts]),
-            {name: np.concatenate([part.measures[name] for part in parts]) for name in parts[0].measures},
-            np.concatenate(valid),
-        )
+        return join(self._client.gather(futures))
 
 
 def _evaluate(solutions: np.ndarray, spec: TaskSpec, folder: Path | None) -> Evaluation:

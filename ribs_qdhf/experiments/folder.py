@@ -54,7 +54,7 @@ def write_run(folder: Path, spec: TaskSpec, settings: Settings) -> None:
 def read_run(folder: Path) -> tuple[TaskSpec, Settings]:
     """Returns what :func:`write_run` recorded."""
     if not (folder / RUN).is_file():
-        raise FileNotFoundError(f"{folder} is not a run folder: it has no {RUN}.")
+        raise FileNotFoundError(f"{folder} is not the folder of one run: it has no {RUN}.")
     content = read_json(folder / RUN)
     try:
         return TaskSpec(**content["task"]), Settings(**content["settings"])

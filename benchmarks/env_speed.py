@@ -61,10 +61,10 @@ def environments():
     print_markdown(["Environment", "Copies", "`SyncVectorEnv`, µs", "Ours, µs", "Speed-up"], rows)
 
 
-def numpy_rollouts(envs, task, solutions):
+def numpy_rollouts(envs, seed, task, solutions):
     """Returns as one would usually get them: from a vector environment and a batched NumPy policy."""
     (hidden_bias, hidden), (bias, matrix) = layers(solutions, task.sizes)
-    observations, _ = envs.reset(seed=[0] * len(solutions))
+    observations, _ = envs.reset(seed=seed)
     returns, running = np.zeros(len(solutions)), np.ones(len(solutions), bool)
     space = envs.single_action_space
     while running.any():
@@ -81,21 +81,22 @@ def numpy_rollouts(envs, task, solutions):
 
 def policies():
     rows = []
-    for name, count in [
-        ("Pendulum-v1", 50),
-        ("Pendulum-v1", 500),
-        ("MountainCarContinuous-v0", 50),
-        ("Acrobot-v1", 50),
-        ("CartPole-v1", 500),
+    for name, count, mode in [
+        ("Pendulum-v1", 50, "sync"),
+        ("Pendulum-v1", 500, "sync"),
+        ("MountainCarContinuous-v0", 50, "sync"),
+        ("Acrobot-v1", 50, "sync"),
+        ("CartPole-v1", 500, "sync"),
+        ("CartPole-v1", 500, "vector_entry_point"),
     ]:
         tasks = [GymTask(name, workers=workers) for workers in (1, 2)]
-        solutions = tasks[0].initial_solutions(count, 0)
-        theirs = seconds(
-            partial(numpy_rollouts, gymnasium.make_vec(name, count, "sync"), tasks[0], solutions)
-        )
-        ours = [seconds(partial(task.evaluate, solutions)) for task in tasks]
-        rows.append([f"`{name}`", count, f"{theirs * 1e3:,.0f}", *(f"{theirs / each:.1f}×" for each in ours)])
-    print_markdown(["Environment", "Policies", "`SyncVectorEnv`, ms", "Speed-up", "With `workers=2`"], rows)
+        solutions, envs = tasks[0].initial_solutions(count, 0), gymnasium.make_vec(name, count, mode)
+        # A native vector environment takes one seed, and so cannot give every policy the same start.
+        seed = [0] * count if mode == "sync" else 0
+        theirs = seconds(partial(numpy_rollouts, envs, seed, tasks[0], solutions))
+        ratios = [f"{theirs / seconds(partial(task.evaluate, solutions)):.1f}×" for task in tasks]
+        rows.append([f"`{name}`", count, f"`{type(envs).__name__}`", f"{theirs * 1e3:,.0f}", *ratios])
+    print_markdown(["Environment", "Policies", "Peer", "Its time, ms", "Speed-up", "With `workers=2`"], rows)
 
 
 def startup():

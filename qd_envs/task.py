@@ -29,12 +29,14 @@ class Evaluation:
 
 def join(parts: Sequence[Evaluation]) -> Evaluation:
     """The evaluation of a batch, from those of its parts."""
-    valid = [np.ones(len(part.objective), bool) if part.valid is None else part.valid for part in parts]
+    # A user's task may return an object of its own, without this optional member.
+    given = [getattr(part, "valid", None) for part in parts]
+    valid = [np.ones(len(p.objective), bool) if v is None else v for p, v in zip(parts, given, strict=True)]
     return Evaluation(
         np.concatenate([part.objective for part in parts]),
         np.concatenate([part.features for part in parts]),
         {name: np.concatenate([part.measures[name] for part in parts]) for name in parts[0].measures},
-        None if all(part.valid is None for part in parts) else np.concatenate(valid),
+        None if all(v is None for v in given) else np.concatenate(valid),
     )
 
 

@@ -1,4 +1,5 @@
 import pickle
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -9,6 +10,7 @@ from gymnasium.envs.classic_control import PendulumEnv
 from qd_envs import make_task
 from qd_envs.gym import GymTask
 from qd_envs.gym.policy import action_decoder, output_bounds, run_network
+from qd_envs.task import Evaluation, join
 
 
 def cart_extremes(observations):
@@ -93,6 +95,13 @@ def test_workers_change_no_result_even_of_an_id_that_only_this_process_knows(mon
     solutions = alone.initial_solutions(11, seed=0)
     np.testing.assert_equal(vars(shared.evaluate(solutions)), vars(alone.evaluate(solutions)))
     assert shared.evaluate([]).features.shape == (0, alone.feature_dim)
+
+
+def test_joined_parts_keep_which_solutions_are_valid():
+    own = SimpleNamespace(objective=[1.0], features=[[1.0]], measures={})
+    part = Evaluation(np.array([2.0, 3.0]), np.zeros((2, 1)), valid=np.array([False, True]))
+    assert join([own, part]).valid.tolist() == [True, False, True]
+    assert join([own, own]).valid is None
 
 
 def test_actions_of_every_kind_lie_in_their_space():

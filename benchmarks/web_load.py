@@ -105,7 +105,7 @@ class Participant:
 
     async def keep_in_sync(self):
         bell = None
-        while self.state["wanted"] or self.outbox:
+        while True:
             self.woken.clear()
             sent = self.outbox.copy()
             body = json.dumps({"name": self.name, "moves": [move for move, _ in sent]})
@@ -121,10 +121,12 @@ class Participant:
                 for card in self.upcoming():
                     self.load(card)
                 self.updated.set()
-                if len(self.upcoming()) < 2 and (bell is None or bell.done()):
+                if not (self.state["wanted"] or self.outbox):
+                    return
+                if bell is None or bell.done():
                     bell = asyncio.create_task(self.next_round())
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.woken.wait(), 1)
+                await asyncio.wait_for(self.woken.wait(), None if reply else 1)
 
     async def next_card(self):
         while self.state["wanted"]:

@@ -9,10 +9,11 @@ class Bell:
 
     Attributes:
         rings: How often it has rung.
+        listeners: How many are waiting.
     """
 
     def __init__(self) -> None:
-        self.rings = 0
+        self.rings = self.listeners = 0
         self._rung = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
 
@@ -27,9 +28,13 @@ class Bell:
         """Waits at most ``seconds``, and not at all unless ``heard`` is the number of rings so far."""
         self._loop = asyncio.get_running_loop()
         if heard == self.rings:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._rung.wait()
+            self.listeners += 1
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await self._rung.wait()
+            finally:
+                self.listeners -= 1
 
     def _wake(self) -> None:
         self._rung.set()

@@ -29,7 +29,7 @@ class Desk:
         items: The solutions that questions are about, by the keys of their features.
         budget: How many judgments the search will ask in all, if that is known.
         closed: Whether no more answers are wanted.
-        bell: Rings when a round opens, and when the desk closes.
+        bell: Rings when a round opens, and when no more answers are wanted.
     """
 
     def __init__(self, store: AnswerStore) -> None:
@@ -125,6 +125,8 @@ class Desk:
             if self._pending.pop(question_of(card.triplet), None) is not None and not self._pending:
                 self._paused_at = time.monotonic()
                 self._changed.notify_all()
+                if not self.wanted:
+                    self.bell.ring()
 
     def undo(self, name: str, card: Card) -> None:
         """Takes an answer back, and puts its card on the participant's screen again."""

@@ -142,6 +142,7 @@ class WebJudge(Site):
         if self._watcher:
             self._watcher.show()
         self._finished, self._exhibition.adviser.rests = True, False
+        self._desk.bell.ring()
 
     def close(self) -> None:
         """Stops serving. Open pages keep their unsent answers, and carry on if this store is served again."""

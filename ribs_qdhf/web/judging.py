@@ -14,6 +14,9 @@ from ribs_qdhf.web.renderer import Renderer
 from ribs_qdhf.web.seats import Card
 from ribs_qdhf.web.site import POLL_SECONDS
 
+_POLLS_PER_SECOND = 50
+_MAX_WAIT_SECONDS = 10  # A page gives a request 15.
+
 
 class Move(BaseModel):
     """An answer, or with no choice, the undoing of one."""
@@ -105,8 +108,9 @@ def judging_routes(
 
     @router.get("/api/bell")
     async def bell(heard: int) -> Response:
-        """A page that is short of cards waits here. Polling would slow the fit that it is waiting for."""
-        await desk.bell.wait(heard, POLL_SECONDS)
+        """A page waits here between syncs, and longer in a crowd, whose polls would hold up the answers."""
+        shared = min(desk.bell.listeners / _POLLS_PER_SECOND, _MAX_WAIT_SECONDS)
+        await desk.bell.wait(heard, max(POLL_SECONDS, shared))
         return data(None)
 
     @router.get("/item/{key}")

@@ -26,7 +26,7 @@ from ribs_qdhf.web.links import Links
 from ribs_qdhf.web.messages import STATIC
 from ribs_qdhf.web.renderer import Renderer
 
-POLL_SECONDS = 1.0  # The longest that an open page goes without asking.
+POLL_SECONDS = 1.0  # How long an open page goes without asking, unless there is a crowd.
 _MAX_LINGER_SECONDS = 20.0
 _OPEN_FILES = 10_000
 

@@ -149,7 +149,7 @@ def test_a_new_round_replaces_a_second_opinion_held_in_reserve(study, monkeypatc
     assert [card["id"] in settled for card in study.sync("Bo")["hand"]] == [True, False]
 
 
-def test_a_waiting_page_hears_of_a_new_round_without_polling(study, monkeypatch):
+def test_a_waiting_page_hears_of_a_new_round_and_of_the_last_answer_without_polling(study, monkeypatch):
     monkeypatch.setattr("ribs_qdhf.web.judging.POLL_SECONDS", 60)
     path = f"api/bell?heard={study.sync('Ada')['rings']}"
     with ThreadPoolExecutor() as pool:
@@ -159,6 +159,10 @@ def test_a_waiting_page_hears_of_a_new_round_without_polling(study, monkeypatch)
         study.ask(2)
         assert waiting.result().is_success
     assert study.client.get(path).is_success  # A ring between the reply and the wait is not missed.
+    study.judge._desk.budget, path = 2, f"api/bell?heard={study.sync('Ada')['rings']}"
+    study.answer("Ada", 2)
+    assert study.client.get(path).is_success
+    assert study.judge._desk.bell.listeners == 0
 
 
 def test_enough_ends_this_round_and_later_ones(study):

@@ -171,7 +171,7 @@ document.onvisibilitychange = () => wake();
 
 let bell = null;
 
-/** Ends when a round opens, or after a second. One is shared, since a browser has few connections. */
+/** Ends when a round opens, or after a second or more. One is shared, since a browser has few connections. */
 function nextRound() {
   return (bell ??= api(`api/bell?heard=${state.rings}`).catch(() => sleep(POLL_MS)).finally(() => (bell = null)));
 }
@@ -198,7 +198,7 @@ async function keepInSync() {
     update();
     if (state?.finished && !failed) break;
     if (outbox.waiting().length && !failed) continue;
-    await Promise.race([woken, upcoming().length < 2 && !failed ? nextRound() : sleep(POLL_MS)]);
+    await Promise.race([woken, failed ? sleep(POLL_MS) : nextRound()]);
   }
   // The owner sees the result, unless they came back to this view on purpose.
   if (state.owner && !about.finished) location.assign("gallery");

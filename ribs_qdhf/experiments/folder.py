@@ -57,9 +57,16 @@ def read_run(folder: Path) -> tuple[TaskSpec, Settings]:
         raise FileNotFoundError(f"{folder} is not the folder of one run: it has no {RUN}.")
     content = read_json(folder / RUN)
     try:
-        return TaskSpec(**content["task"]), Settings(**content["settings"])
-    except (KeyError, TypeError, ValueError) as error:
+        return _migrated(TaskSpec(**content["task"])), Settings(**content["settings"])
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise StorageError(f"{folder / RUN} is damaged: {error!r}") from error
+
+
+def _migrated(spec: TaskSpec) -> TaskSpec:
+    """The maze once took any value for a switch, by its truth. Stored runs keep the meaning that they had."""
+    switches = {"quad", "normalize", "minus_one_out_of_range"} if spec.name == "maze" else set()
+    stored = spec.options.items()
+    return TaskSpec(spec.name, {k: bool(v) if k in switches and v not in (0, 1) else v for k, v in stored})
 
 
 def check_same_run(folder: Path, spec: TaskSpec, settings: Settings) -> None:

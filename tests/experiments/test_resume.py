@@ -135,6 +135,16 @@ def test_a_run_does_not_go_on_over_other_walls(qdhf):
     qdhf("resume run")
 
 
+def test_a_switch_that_was_stored_as_text_keeps_its_meaning(qdhf, elites):
+    qdhf("run maze -o quad=true --method fitness --iterations 2 --out run")
+    expected = elites("run")
+    Path("run/run.json").write_text(Path("run/run.json").read_text().replace('"quad": true', '"quad": "no"'))
+    for name in ("summary.json", "checkpoint.npz"):
+        Path("run", name).unlink()
+    qdhf("resume run")
+    np.testing.assert_equal(elites("run"), expected)
+
+
 def test_a_finished_run_of_a_study_is_left_as_it_is(qdhf):
     qdhf("study arm --iterations 2 --judgments 20 --seeds 1 --out study")
     folder = Path("study/arm/qdhf/seed-0")

@@ -77,10 +77,15 @@ def check_same_run(folder: Path, spec: TaskSpec, settings: Settings) -> None:
         raise FileExistsError(
             f"{folder} holds a run with {name} {held[name]!r}, not {wanted[name]!r}. Choose another folder."
         )
+    check_same_walls(folder, spec)
+
+
+def check_same_walls(folder: Path, spec: TaskSpec) -> None:
+    """Refuses a folder whose file of walls has changed since its run started."""
     if read_json(folder / RUN).get("layout_sha256") not in (None, spec.layout_digest()):
         raise FileExistsError(
             f"{folder} holds a run on other walls than {spec.options['layout']} has now. "
-            "Restore that file, or choose another folder."
+            "Restore that file, or start a run in another folder."
         )
 
 

@@ -70,6 +70,7 @@ class FinishedRun:
             raise StorageError(f"{folder / files.ELITES} is damaged: {error}") from error
         task = next((run._task_for(spec) for run in earlier if run._differs_only_in_prompt(spec)), None)
         task = task or spec.build()
+        files.check_same_walls(folder, spec)
         if hasattr(task, "use_folder"):
             task.use_folder(folder)
         return cls(folder, spec, settings, task, elites)

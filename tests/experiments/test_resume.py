@@ -130,6 +130,7 @@ def test_a_run_does_not_go_on_over_other_walls(qdhf):
     qdhf("run maze -o layout=walls.csv --method fitness --iterations 2 --out run")
     walls.write_text("0.2,0.3,0.8,0.3")
     assert "other walls" in qdhf("resume run", exit_code=1)
+    assert "other walls" in qdhf("crowd export run sheet", exit_code=1)
     assert "other walls" in qdhf(f"{command} 2 --out study", exit_code=1)
     walls.write_text("0.2,0.5,0.8,0.5")
     qdhf("resume run")

@@ -98,7 +98,7 @@ def whole_runs():
 
 def processes():
     jobs = {
-        "`import ribs`": lambda: process("-c", IMPORT_PYRIBS),
+        "`import ribs`, as the command does it": lambda: process("-c", IMPORT_PYRIBS),
         "`import qd_envs, ribs_qdhf`": lambda: process("-c", "import qd_envs, ribs_qdhf"),
         "`qdhf --help`": lambda: process("-m", "ribs_qdhf.experiments", "--help"),
         "Stock MAP-Elites on the arm, no output": lambda: process("-c", STOCK_PROCESS),

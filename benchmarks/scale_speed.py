@@ -22,6 +22,7 @@ RUNS = {
     "arm": ("arm", {}),
     "arm, 10× the iterations": ("arm", {"iterations": 10_000}),
     "arm, 10× the elites": ("arm", {"dims": (158, 158)}),
+    "arm, `qdhf-paper`, 10× the cells": ("arm", {"method": "qdhf-paper", "dims": (158, 158)}),
     "maze": ("maze", {}),
     "maze, 10× the iterations": ("maze", {"iterations": 10_000}),
     "gauntlet, `me-me`": ("gauntlet", {"method": "me-me"}),

@@ -63,10 +63,12 @@ def read_run(folder: Path) -> tuple[TaskSpec, Settings]:
 
 
 def _migrated(spec: TaskSpec) -> TaskSpec:
-    """The maze once took any value for a switch, by its truth. Stored runs keep the meaning that they had."""
+    """Options that the robot tasks no longer take as text keep the meaning that they had in a stored run."""
     switches = {"quad", "normalize", "minus_one_out_of_range"} if spec.name == "maze" else set()
-    stored = spec.options.items()
-    return TaskSpec(spec.name, {k: bool(v) if k in switches and v not in (0, 1) else v for k, v in stored})
+    options = {k: bool(v) if k in switches and v not in (0, 1) else v for k, v in spec.options.items()}
+    if spec.name in ("maze", "gauntlet") and options.get("hidden_sizes") == "":
+        options["hidden_sizes"] = []
+    return TaskSpec(spec.name, options)
 
 
 def check_same_run(folder: Path, spec: TaskSpec, settings: Settings) -> None:

@@ -136,12 +136,15 @@ def test_a_run_does_not_go_on_over_other_walls(qdhf):
     qdhf("resume run")
 
 
-def test_a_switch_that_was_stored_as_text_keeps_its_meaning(qdhf, elites):
-    qdhf("run maze -o quad=true --method fitness --iterations 2 --out run")
+@pytest.mark.parametrize(("name", "value", "text"), [("quad", "true", '"no"'), ("hidden_sizes", "[]", '""')])
+def test_an_option_that_was_stored_as_text_keeps_its_meaning(qdhf, elites, name, value, text):
+    qdhf(f"run maze -o {name}={value} --method fitness --iterations 2 --out run")
     expected = elites("run")
-    Path("run/run.json").write_text(Path("run/run.json").read_text().replace('"quad": true', '"quad": "no"'))
-    for name in ("summary.json", "checkpoint.npz"):
-        Path("run", name).unlink()
+    stored = Path("run/run.json").read_text()
+    assert f'"{name}": {value}' in stored
+    Path("run/run.json").write_text(stored.replace(f'"{name}": {value}', f'"{name}": {text}'))
+    for file in ("summary.json", "checkpoint.npz"):
+        Path("run", file).unlink()
     qdhf("resume run")
     np.testing.assert_equal(elites("run"), expected)
 

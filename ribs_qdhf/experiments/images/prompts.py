@@ -7,7 +7,8 @@ from pathlib import Path
 
 MAX_BYTES = 2**20
 _HEADING_WITHIN = 4  # Lines.
-_NOT_A_PROMPT = re.compile(r"\s*(#|```|sep=.?$)")
+# A table's heading may start with # too, over the rows' numbers.
+_NOT_A_PROMPT = re.compile(r"\s*(#(?![,;\t](?i:prompts?)([,;\t]|$))|```|sep=.?$)")
 
 
 def read_prompts(path: str | Path) -> list[str]:

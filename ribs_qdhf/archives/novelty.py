@@ -4,15 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ribs_qdhf.archives.neighbor_lists import (
-    BLOCK,
-    LIST_STEP,
     State,
     add_points,
-    aligned_floats,
     remove_points,
     share_beaten,
     update_novelty,
 )
+from ribs_qdhf.archives.simd import BLOCK, LIST_STEP, aligned_floats
 from ribs_qdhf.validation import check_array, check_count, check_ranges
 
 MAX_NEIGHBORS = 1_000

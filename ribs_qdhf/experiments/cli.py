@@ -113,10 +113,10 @@ def resume(
 
     with plain_errors():
         spec, settings = files.read_run(folder)
-    arg.load_pyribs_lightly(spec.name, settings.method)
     if (folder / files.SUMMARY).exists() and not (folder / CHECKPOINT).exists():
         console.print(f"{folder} is finished, and as a study's run has no checkpoint. It is left as it is.")
         return
+    arg.load_pyribs_lightly(spec.name, settings.method)
     _carry_out(spec, folder, vars(settings), context.params)
 
 

@@ -50,8 +50,10 @@ class TaskSpec:
         layout = self.options.get("layout")
         if ":" in self.name or not isinstance(layout, str | Path) or not os.path.isfile(layout):
             return None
-        with open(layout, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        from qd_envs.maze.wall_file import MAX_FILE_BYTES  # The maze is slow to import.
+
+        with open(layout, "rb") as file:  # A larger file is refused when the task is built.
+            return hashlib.sha256(file.read(MAX_FILE_BYTES + 1)).hexdigest()
 
 
 def load_name(kind: str, name: str) -> Any:

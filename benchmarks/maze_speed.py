@@ -98,7 +98,7 @@ def compare(name, config, count, evolved=False):
 
 
 def default():
-    for count in (1, 200, 2000):
+    for count in (1, 200, 2000, 4000):
         compare("default", paper_config(), count)
     compare("default, mutated elites", paper_config(), 200, evolved=True)
 

@@ -17,10 +17,11 @@ from ribs.schedulers import Scheduler
 import qd_envs
 import ribs_qdhf
 from benchmarks.markdown import print_markdown
+from benchmarks.timing import quickest
 
 ARM = qd_envs.make_task("arm")
 # So that stock pyribs is not charged for a torch that happens to be installed.
-IMPORT_PYRIBS = "from ribs_qdhf.experiments.arguments import load_pyribs_lightly; load_pyribs_lightly()"
+IMPORT_PYRIBS = "from ribs_qdhf.experiments.cli.startup import load_pyribs_lightly; load_pyribs_lightly()"
 STOCK_PROCESS = f"{IMPORT_PYRIBS}; from benchmarks.core_speed import stock_run; stock_run()"
 # A child's peak memory starts from its parent's, so the parent must be small.
 LAUNCHER = (
@@ -57,16 +58,6 @@ def qdhf_run(kind, iterations=1000, batch_size=100, side=50):
         scheduler.tell(result.objective, result.features, endpoint=result.measures["endpoint"])
 
 
-def seconds(function, *arguments, repeats=5, **options):
-    """The quickest of several calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function(*arguments, **options)
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def process(*arguments):
     """The seconds and peak megabytes of a Python process."""
     start = time.perf_counter()
@@ -90,8 +81,8 @@ def whole_runs():
     rows = []
     for name, size in sizes.items():
         size = {**size, "repeats": 2 if size else 7}
-        stock = seconds(stock_run, **size)
-        ours = [seconds(qdhf_run, kind, **size) for kind in ("spread", "grid")]
+        stock = quickest(stock_run, **size)
+        ours = [quickest(qdhf_run, kind, **size) for kind in ("spread", "grid")]
         rows.append([name, f"{stock:.2f} s", *(f"{took:.2f} s ({took / stock:.1f}×)" for took in ours)])
     print_markdown(["Size", "Stock MAP-Elites", "`SpreadArchive`", "`LearnedMeasureArchive`"], rows)
 
@@ -114,7 +105,7 @@ def processes():
 
 
 def fits():
-    stock = seconds(stock_run)
+    stock = quickest(stock_run)
     rng = np.random.default_rng(0)
     features = rng.normal(size=(10_000, 40)) @ rng.normal(size=(40, 512)) + 3 * rng.normal(size=(10_000, 512))
     truth = {"truth": features @ rng.normal(size=(512, 2))}
@@ -137,8 +128,8 @@ def fits():
         items = [{"solution": column, "truth": truth["truth"][column]} for column in triplets.T]
         judgments = ribs_qdhf.Judgments.about(features, triplets, judge(*items)).decided()
         times = [
-            seconds(ribs_qdhf.TripletMeasure().fit, features, judgments.ordered(), repeats=2),
-            seconds(through_the_scheduler, count, repeats=2),
+            quickest(ribs_qdhf.TripletMeasure().fit, features, judgments.ordered(), repeats=2),
+            quickest(through_the_scheduler, count, repeats=2),
         ]
         rows.append([f"{count:,}", *(f"{took:.2f} s ({took / stock:.1f} stock runs)" for took in times)])
     print_markdown(["Judgments", "`TripletMeasure.fit`", "A scheduler's fit that also asks them all"], rows)

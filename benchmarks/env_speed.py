@@ -1,6 +1,6 @@
 """Times the arm, the Gymnasium environments and GymTask against the usual ways, and then start-up.
 
-python benchmarks/env_speed.py [arm] [environments] [policies] [startup]
+python -m benchmarks.env_speed [arm] [environments] [policies] [startup]
 """
 
 import tempfile
@@ -8,10 +8,10 @@ from functools import partial
 
 import gymnasium
 import numpy as np
-from markdown import print_markdown
-from timing import process_seconds, run_sections, seconds
 
 import qd_envs
+from benchmarks.markdown import print_markdown
+from benchmarks.timing import process_seconds, run_sections, seconds
 from qd_envs.gym import GymTask
 from qd_envs.robot.mlp import layers
 

@@ -1,6 +1,6 @@
 """Times the gauntlet against jitted Kheperax, and each treatment against MAP-Elites.
 
-python benchmarks/gauntlet_speed.py [kheperax] [treatments]     (needs the `kheperax` extra)
+python -m benchmarks.gauntlet_speed [kheperax] [treatments]     (needs the `kheperax` extra)
 """
 
 import time
@@ -9,11 +9,11 @@ from functools import partial
 import jax.numpy as jnp
 import numpy as np
 from gauntlet_study import TREATMENTS
-from markdown import print_markdown
-from maze_speed import KEY, jax_seconds, kheperax_scorer, paper_config, set_walls
-from timing import run_sections, seconds
 
 import qd_envs
+from benchmarks.markdown import print_markdown
+from benchmarks.maze_speed import KEY, jax_seconds, kheperax_scorer, paper_config, set_walls
+from benchmarks.timing import run_sections, seconds
 from qd_envs.gauntlet import rules
 from qd_envs.robot.mlp import initial_weights
 from ribs_qdhf.experiments.run import Run

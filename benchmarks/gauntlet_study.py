@@ -1,6 +1,6 @@
 """Runs the QD-Gauntlet treatments, and prints and draws their results. Run it again to resume.
 
-python benchmarks/gauntlet_study.py runs/gauntlet
+python -m benchmarks.gauntlet_study runs/gauntlet
 """
 
 import argparse
@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from rich.console import Console
 from scipy.stats import sem, ttest_ind
 
-from ribs_qdhf.experiments.report import read_metrics
+from ribs_qdhf.experiments.reports.study_report import read_metrics
 from ribs_qdhf.experiments.study import Case, run_study
 from ribs_qdhf.experiments.tasks import TaskSpec
 

@@ -102,7 +102,7 @@ def by_budget(args):
 
 
 def same_items_allowed():
-    return mock.patch("ribs_qdhf.feedback.selection._varied", lambda ranked, count: ranked[:count])
+    return mock.patch("ribs_qdhf.feedback.triplet_choice._varied", lambda ranked, count: ranked[:count])
 
 
 def variety_with_few_answers(args):

@@ -1,6 +1,6 @@
 """QDHF against best-of-n with the CPPN and real CLIP, on the example prompts. Repeat the command to resume.
 
-python benchmarks/lsi_diversity.py --out runs/lsi-diversity
+python -m benchmarks.lsi_diversity --out runs/lsi-diversity
 """
 
 import argparse

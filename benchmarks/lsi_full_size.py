@@ -1,6 +1,6 @@
 """Runs models of Stable Diffusion's real size, with random weights, on the accelerator. It downloads nothing.
 
-python benchmarks/lsi_full_size.py
+python -m benchmarks.lsi_full_size
 """
 
 import argparse

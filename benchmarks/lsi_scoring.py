@@ -1,20 +1,19 @@
 """Times scoring an image against a plain loop, with the same real CLIP and DINOv2. Rendering is left out.
 
-python benchmarks/lsi_scoring.py [scoring] [interfaces]
+python -m benchmarks.lsi_scoring [scoring] [interfaces]
 """
 
-import time
 from functools import partial
 
 import gymnasium
 import open_clip
 import torch
 import transformers
-from markdown import print_markdown
 from PIL import Image
-from timing import run_sections, seconds
 
 import qd_envs
+from benchmarks.markdown import print_markdown
+from benchmarks.timing import run_sections, seconds, timed
 from qd_envs.lsi.presets import PRESETS
 
 PROMPT = "a sunset over the sea"
@@ -53,12 +52,6 @@ def score_with_task(task, latents, rendered, batch_size):
     for start in range(0, len(latents), batch_size):
         task.evaluate(latents[start : start + batch_size])
     task.embed(latents[: round(JUDGED * len(latents))])
-
-
-def timed(work, *arguments):
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
 
 
 def scoring():

@@ -1,6 +1,6 @@
 """Times the maze against jitted Kheperax, on the same cores and the same policies.
 
-python benchmarks/maze_speed.py [default] [variants] [huge] [stepping] [startup]
+python -m benchmarks.maze_speed [default] [variants] [huge] [stepping] [startup]
 
 It needs the `kheperax` extra.
 """
@@ -19,10 +19,10 @@ from kheperax.tasks.config import KheperaxConfig
 from kheperax.tasks.main import KheperaxTask
 from kheperax.tasks.quad import make_quad_config
 from kheperax.tasks.target import TargetKheperaxConfig, TargetKheperaxTask
-from markdown import print_markdown
-from timing import process_seconds, run_sections, seconds
 
 import qd_envs
+from benchmarks.markdown import print_markdown
+from benchmarks.timing import process_seconds, run_sections, seconds
 from qd_envs.maze import kheperax_options
 from qd_envs.maze.jax import make_scoring_fn
 

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from benchmarks.markdown import print_markdown
 from ribs_qdhf.experiments.cluster import connect
-from ribs_qdhf.experiments.report import write_report
+from ribs_qdhf.experiments.reports.study_report import write_report
 from ribs_qdhf.experiments.study import Case, run_study
 from ribs_qdhf.experiments.tasks import TaskSpec
 

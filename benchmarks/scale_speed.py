@@ -8,13 +8,13 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.core_speed import seconds
 from benchmarks.markdown import print_markdown
+from benchmarks.timing import quickest, timed
 from qd_envs.arm import ArmTask
 from ribs_qdhf import load_archive
-from ribs_qdhf.experiments import session
 from ribs_qdhf.experiments.cluster import connect
-from ribs_qdhf.experiments.pictures import save_pictures
+from ribs_qdhf.experiments.folder.checkpoint import Checkpoint
+from ribs_qdhf.experiments.reports.run_pictures import save_pictures
 from ribs_qdhf.experiments.session import Options, run_in_folder
 from ribs_qdhf.experiments.tasks import TaskSpec
 
@@ -40,21 +40,21 @@ class CostlyArm(ArmTask):
 
 
 def storage(name, task, overrides, folder):
-    spent, write = [], session.write_checkpoint
+    spent, write = [], Checkpoint.save
 
     def timed_write(*arguments):
-        spent.append(seconds(write, *arguments, repeats=1))
+        spent.append(timed(write, *arguments))
 
     start = time.perf_counter()
-    with mock.patch.object(session, "write_checkpoint", timed_write):
+    with mock.patch.object(Checkpoint, "save", timed_write):
         run = run_in_folder(TaskSpec(task), folder, overrides, options=Options(reports=False))
     whole = time.perf_counter() - start
     return [
         name,
         f"{whole:.1f} s",
         f"{len(spent)}, {sum(spent) / whole:.1%}",
-        f"{seconds(load_archive, folder, repeats=2):.2f} s",
-        f"{seconds(save_pictures, folder, run, repeats=1):.1f} s",
+        f"{quickest(load_archive, folder, repeats=2):.2f} s",
+        f"{quickest(save_pictures, folder, run, repeats=1):.1f} s",
     ]
 
 
@@ -63,7 +63,7 @@ def with_workers(count, folder):
     with connect(count) as client:
         options = Options(reports=False, client=client)
         run_in_folder(spec, folder / "warm-up", {"iterations": 1}, options=options)
-        return seconds(run_in_folder, spec, folder / "timed", {"iterations": 20}, options=options, repeats=1)
+        return quickest(run_in_folder, spec, folder / "timed", {"iterations": 20}, options=options, repeats=1)
 
 
 if __name__ == "__main__":

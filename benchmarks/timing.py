@@ -1,4 +1,4 @@
-"""What the tasks' speed benchmarks share."""
+"""The timer that the benchmarks share."""
 
 import argparse
 import os
@@ -8,25 +8,32 @@ import sys
 import time
 
 
+def timed(function, *arguments, **options):
+    """The seconds that one call takes."""
+    start = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def quickest(function, *arguments, repeats=5, **options):
+    """The least of several calls, for long ones."""
+    return min(timed(function, *arguments, **options) for _ in range(repeats))
+
+
 def seconds(function, warm_up=True):
     """The median of as many calls as fit in half a second, and at least three unless each takes seconds."""
     if warm_up:
         function()
     times = []
     while sum(times) < 0.5 or (len(times) < 3 and sum(times) < 5):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
+        times.append(timed(function))
     return statistics.median(times)
 
 
 def process_seconds(code, numba_cache):
     """How long a new Python process takes to run ``code``, with this folder as Numba's cache."""
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-c", code], check=True, env=os.environ | {"NUMBA_CACHE_DIR": numba_cache}
-    )
-    return time.perf_counter() - start
+    environment = os.environ | {"NUMBA_CACHE_DIR": numba_cache}
+    return timed(subprocess.run, [sys.executable, "-c", code], check=True, env=environment)
 
 
 def run_sections(description, *functions):

@@ -1,6 +1,6 @@
 """What 100 answers teach on the arm, asked in the judging page's rounds and answered by a simulated judge.
 
-python benchmarks/web_hundred_answers.py
+python -m benchmarks.web_hundred_answers
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """Simulated participants answer a real run's questions on loopback. Its process is killed and resumed midway.
 
-    python benchmarks/web_load.py [--task arm] [--participants 50] [--judgments 10000] [--think 1]
+    python -m benchmarks.web_load [--task arm] [--participants 50] [--judgments 10000] [--think 1]
 
 Each participant does what the page does: it holds two triplets, loads their pictures, and sends an answer
 until it is acknowledged. This exits with 1 if an answer is lost, doubled, changed or left unused.
@@ -73,7 +73,7 @@ def question(card):
 
 
 class Participant:
-    """Follows ribs_qdhf/web/static/judge.js."""
+    """Follows ribs_qdhf/web/judging/static/judge.js."""
 
     def __init__(self, name, url, think, settled):
         self.settled = settled  # The questions that anyone has answered.

@@ -1,6 +1,6 @@
 """The store, crowd work, the gallery and the blind study, at a usual size and at ten times that.
 
-    python benchmarks/web_scale.py [store] [crowd] [gallery] [blind]
+    python -m benchmarks.web_scale [store] [crowd] [gallery] [blind]
 
 The solutions are random maze policies, with their 500 features. The pages need Chromium on PATH.
 """
@@ -19,8 +19,9 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 import qd_envs
+from benchmarks.timing import timed
 from ribs_qdhf import AnswerStore, BlindStudy, Gallery, Grid, Pair, export_triplets, import_answers
-from ribs_qdhf.feedback.answers import Answer, as_stored, keys_of
+from ribs_qdhf.answers.answer import Answer, as_stored, keys_of
 
 ELITES, ANSWERS, PEOPLE, EXPORTED, PAIRS = 2500, 10_000, 50, 500, 10
 TASK = qd_envs.make_task("maze")
@@ -29,12 +30,7 @@ RNG = np.random.default_rng(7)
 
 def seconds(work, repeats=1):
     """The median."""
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return np.median(times)
+    return np.median([timed(work) for _ in range(repeats)])
 
 
 def elites_of(scale):

@@ -32,6 +32,11 @@ for _package, _name in [
 
 def make_task(name: str, **options: Any) -> Task:
     """Builds the built-in task called ``name``. ``options`` go to its class."""
+    return task_class(name)(**options)
+
+
+def task_class(name: str) -> Any:
+    """The class of the built-in task called ``name``."""
     if name not in TASKS:
         raise ValueError(f"Unknown task {name!r}. The built-in tasks are {', '.join(TASKS)}.")
-    return resolve_name(TASKS[name])(**options)
+    return resolve_name(TASKS[name])

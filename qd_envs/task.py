@@ -1,8 +1,11 @@
 """What a task is, and what evaluating solutions on one gives."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,7 +21,8 @@ class Evaluation:
         objective: ``(n,)``. Higher is better.
         features: ``(n, feature_dim)``. What a learned measure is computed from.
         measures: ``{name: (n, k)}`` for each hand-made measure.
-        valid: ``(n,)``, False for a solution that must not become an elite. None if all are valid.
+        valid: ``(n,)``, False for a solution that failed. Its other values are ignored, and may be NaN.
+            None if all are valid.
     """
 
     objective: np.ndarray
@@ -27,10 +31,18 @@ class Evaluation:
     valid: np.ndarray | None = None
 
 
+def as_evaluation(result: Any) -> Evaluation:
+    """A user's task may return an object of its own, with the same members or all but ``valid``."""
+    if isinstance(result, Evaluation):
+        return result
+    if not all(hasattr(result, name) for name in ("objective", "features", "measures")):
+        raise TypeError(f"evaluate() must return a qd_envs.Evaluation, but gave a {type(result).__name__}.")
+    return Evaluation(result.objective, result.features, result.measures, getattr(result, "valid", None))
+
+
 def join(parts: Sequence[Evaluation]) -> Evaluation:
     """The evaluation of a batch, from those of its parts."""
-    # A user's task may return an object of its own, without this optional member.
-    given = [getattr(part, "valid", None) for part in parts]
+    given = [as_evaluation(part).valid for part in parts]
     valid = [np.ones(len(p.objective), bool) if v is None else v for p, v in zip(parts, given, strict=True)]
     return Evaluation(
         np.concatenate([part.objective for part in parts]),
@@ -41,7 +53,7 @@ def join(parts: Sequence[Evaluation]) -> Evaluation:
 
 
 class Task(Protocol):
-    """Any object with these members is a task. docs/tasks.md lists the optional ones."""
+    """Any object with these members is a task. :class:`FullTask` has the optional ones."""
 
     @property
     def solution_dim(self) -> int: ...
@@ -58,6 +70,71 @@ class Task(Protocol):
 
     def evaluate(self, solutions: ArrayLike) -> Evaluation:
         """Evaluates ``(n, solution_dim)`` solutions."""
+
+
+def _nothing(*_: Any) -> None:
+    return None
+
+
+class FullTask:
+    """Any task, with a default for each optional member that it lacks. docs/tasks.md says what they mean.
+
+    Attributes:
+        source: The task itself, whose other members are reached through this too.
+    """
+
+    # The search.
+    settings: Mapping[str, Any] = MappingProxyType({})
+    measure_dims: Mapping[str, Sequence[int]] = MappingProxyType({})
+    circular_measures: Collection[str] = ()
+    feature_dtype: DTypeLike = np.float64
+    continuous: bool = True
+    mutate: Callable[[np.ndarray, float, np.random.Generator], ArrayLike] | None = None
+    refine: Callable[[np.ndarray, float, np.random.Generator], ArrayLike] | None = None
+    judge: Callable[..., ArrayLike] | None = None
+    # Scores.
+    scoreboard: Callable[[], Any] | None = None
+    quality: Callable[[Evaluation], np.ndarray] | None = None
+    # What people see.
+    render: Callable[[np.ndarray], Any] | None = None
+    animate: Callable[[np.ndarray], Any] | None = None
+    show: Callable[[np.ndarray], Any]  # By default `render`, `animate`, or the solution's numbers.
+    question: str | None = None
+    title: str | None = None
+    draw_background: Callable[[Any], None] = staticmethod(_nothing)
+    save_pictures: Callable[..., None] | None = None
+    describe_cost: Callable[[int], str] | None = None
+    # Files, and models that are costly to load.
+    input_files: Mapping[str, str | os.PathLike[str]] = MappingProxyType({})
+    use_folder: Callable[[Path], None] = staticmethod(_nothing)
+    keep: Callable[[np.ndarray], None] | None = None
+    with_options: Callable[..., Task | None] | None = None
+
+    def __init__(self, source: Task) -> None:
+        if missing := [name for name in vars(Task) if name[0] != "_" and not hasattr(source, name)]:
+            raise TypeError(f"A {type(source).__name__} is no task: it lacks {', '.join(missing)}.")
+        self.source = source
+        members = {name: getattr(source, name, None) for name in FullTask.__annotations__}
+        vars(self).update({name: member for name, member in members.items() if member is not None})
+        self.show = members["show"] or self.render or self.animate or _as_numbers
+        self.uses_folder = members["use_folder"] is not None
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        """Wraps a task, unless that is done."""
+        return task if isinstance(task, cls) else cls(task)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "source":  # Unpickling asks before there is a source.
+            raise AttributeError(name)
+        return getattr(self.source, name)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # A fit copies its model, which may hold the task.
+
+
+def _as_numbers(solution: np.ndarray) -> str:
+    return np.array2string(solution, precision=3, threshold=100)
 
 
 def as_solutions(solutions: ArrayLike, solution_dim: int, dtype: DTypeLike = np.float64) -> np.ndarray:

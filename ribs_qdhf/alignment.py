@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
-from ribs_qdhf.archives.novelty import MAX_NEIGHBORS, in_unit_ranges
+from ribs_qdhf.archives.hand_made.novelty import MAX_NEIGHBORS, in_unit_ranges
+from ribs_qdhf.neighbors import PointTree
 from ribs_qdhf.validation import check_array, check_count, check_ranges
 
 _MOST_SOLUTIONS = 20_000
@@ -72,7 +72,7 @@ def estimate_alignment(
     ranks = _centred_ranks(values[sample])
     if not ranks.any():
         raise ValueError("Every solution has the same quality, so there is nothing to be aligned with.")
-    distances, nearest = KDTree(points, boxsize=1 if wrap else None).query(points, neighbors + 1)
+    distances, nearest = PointTree(points, wrap=wrap).nearest(points, neighbors + 1)
     nearby = ranks[nearest[:, 1:]]
     # The mean of a few neighbours is noisy, by a known amount that would count against every measure.
     error = np.mean((ranks - nearby.mean(axis=1)) ** 2) / (1 + 1 / neighbors)

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from ribs.archives import ArchiveBase, CVTArchive, GridArchive
 from ribs.emitters import EmitterBase
 
-from ribs_qdhf.archives.learned import LearnedArchiveBase
-from ribs_qdhf.archives.multi import MultiMeasureArchive
+from ribs_qdhf.archives.hand_made.multi_measure import MultiMeasureArchive
+from ribs_qdhf.archives.learned.base import LearnedArchiveBase
 from ribs_qdhf.archives.sampling import roulette
-from ribs_qdhf.validation import check_array, check_count
+from ribs_qdhf.rows import State
+from ribs_qdhf.validation import check_array, check_count, check_places
 
 Mutate = Callable[[np.ndarray, float, np.random.Generator], ArrayLike]
 # Added to every count, so that a first visit does not outweigh all else.
@@ -33,6 +34,8 @@ class MutationEmitter(EmitterBase):
         batch_size: The number of children per ``ask``.
         seed: Seeds the generator that ``mutate`` is given.
     """
+
+    state_tag = "mutation emitter"
 
     def __init__(
         self,
@@ -64,6 +67,13 @@ class MutationEmitter(EmitterBase):
             self.mutate, self.archive.sample_elites(self.batch_size)["solution"], self.sigma
         )
 
+    def state_dict(self) -> State:
+        """The generator."""
+        return {"rng": self._rng}
+
+    def load_state_dict(self, state: State) -> None:
+        self._rng = state["rng"]
+
     def _children(self, mutate: Mutate | None, parents: np.ndarray, sigma: float) -> np.ndarray:
         children = self._rng.normal(parents, sigma) if mutate is None else mutate(parents, sigma, self._rng)
         return self._checked("mutate's result", children, len(parents))
@@ -92,6 +102,8 @@ class FrontierEmitter(MutationEmitter):
         refine: Like ``mutate``, but makes only small changes. Each batch has 0.1 to 2 times the given sigma.
         options: ``sigma``, ``initial_solutions``, ``batch_size`` and ``seed``.
     """
+
+    state_tag = "frontier emitter"
 
     def __init__(
         self,
@@ -150,9 +162,10 @@ class FrontierEmitter(MutationEmitter):
         self, solution: ArrayLike, objective: ArrayLike, measures: ArrayLike, add_info: Any, **fields: Any
     ) -> None:
         """Counts the visits, and updates the parents."""
-        solution, objective = np.asarray(solution), np.asarray(objective, float)
+        valid = add_info.get("valid", slice(None))
+        solution, objective = np.asarray(solution)[valid], np.asarray(objective, float)[valid]
         columns = np.split(
-            np.asarray(measures), np.cumsum([m.measure_dim for m in self._members[:-1]]), axis=1
+            np.asarray(measures)[valid], np.cumsum([m.measure_dim for m in self._members[:-1]]), axis=1
         )
         cells = np.array([m.index_of(own) for m, own in zip(self._members, columns, strict=True)])
         cells = cells + self._starts[:-1, None]
@@ -169,6 +182,32 @@ class FrontierEmitter(MutationEmitter):
         row = row[first]
         self._parents[taken], self._objective[taken] = solution[row], objective[row]
         self._guide_cell[taken] = cells[0, row]
+
+    def state_dict(self) -> State:
+        """The generator, and the visits and parent of each cell that was reached."""
+        cells = np.flatnonzero(self._visits > _PRIOR_VISITS)
+        return super().state_dict() | {
+            "cells": cells,
+            **{name: values[cells] for name, values in self._by_cell().items()},
+            "objective_range": [float(self._lowest), float(self._highest)],
+            "iteration": self._iteration,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        cells = check_places("cells", state["cells"], len(self._visits))
+        check_places("guide_cell", np.unique(state["guide_cell"]), self._starts[1])
+        for name, values in self._by_cell().items():
+            values[cells] = state[name]
+        (self._lowest, self._highest), self._iteration = state["objective_range"], state["iteration"]
+
+    def _by_cell(self) -> dict[str, np.ndarray]:
+        return {
+            "visits": self._visits,
+            "parents": self._parents,
+            "objective": self._objective,
+            "guide_cell": self._guide_cell,
+        }
 
     def _merit(self, objective: np.ndarray) -> np.ndarray:
         """The objective's part in the log of a weight. It does not depend on the objective's scale."""

@@ -1,7 +1,7 @@
 """Checks of user input, run before anything is changed."""
 
 from collections.abc import Collection, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,22 @@ def check_triplets(triplets: ArrayLike | None, items: int) -> np.ndarray:
     return numbers.astype(np.intp)
 
 
+def check_numbers(name: str, row: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Returns ``row``, if each of its values is a number or None."""
+    if not all(value is None or isinstance(value, Real) for value in row.values()):
+        raise ValueError(f"{name} must hold only numbers.")
+    return row
+
+
+def check_places(name: str, places: np.ndarray, size: int) -> np.ndarray:
+    """Returns ``places``, if they are different row numbers below ``size``."""
+    if places.ndim != 1 or places.dtype.kind not in "iu" or len(np.unique(places)) < len(places):
+        raise ValueError(f"{name} must be a list of different whole numbers.")
+    if not ((places >= 0) & (places < size)).all():
+        raise ValueError(f"{name} must be from 0 to {size - 1}.")
+    return places
+
+
 def check_rows(layout: Layout, data: Mapping[str, Any], also_finite: tuple[str, ...] = ()) -> Rows:
     """Checks that ``data`` has just the fields of ``layout``, with as many rows each as ``solution``.
 
@@ -108,4 +124,15 @@ def layout_of(archive: Any) -> Layout:
         name: (values.shape[1:], values.dtype)
         for name, values in archive.data().items()
         if name not in ("measures", "threshold", "index")
+    }
+
+
+def field_options(elites: Rows) -> dict[str, Any]:
+    """The arguments that give a pyribs archive the fields of this ``data()``."""
+    shape, main = elites["solution"].shape[1:], ("solution", "objective", "measures")
+    extra = [name for name in elites if name not in (*main, "threshold", "index")]
+    return {
+        "solution_dim": shape[0] if len(shape) == 1 else shape,
+        **{f"{name}_dtype": elites[name].dtype for name in main},
+        "extra_fields": {name: (elites[name].shape[1:], elites[name].dtype) for name in extra},
     }

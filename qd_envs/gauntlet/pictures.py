@@ -1,25 +1,34 @@
 """Pictures of the gauntlet's solutions. The ``plot_`` functions draw on matplotlib axes."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from qd_envs.canvas import save_gif
 from qd_envs.gauntlet.scoreboard import Scoreboard
-
-if TYPE_CHECKING:
-    from qd_envs.gauntlet.task import GauntletTask
+from qd_envs.robot.drawing import Scene
+from qd_envs.task import Evaluation
 
 _QUALITY = "quality (% of the drivable path)"
 _COMPASS = "NESW"
 
 
-def plot_endpoints(ax: Axes, task: "GauntletTask", solutions: ArrayLike) -> None:
+class Gauntlet(Protocol):
+    """What the plots use of a ``GauntletTask``."""
+
+    scene: Scene
+
+    def evaluate(self, solutions: ArrayLike) -> Evaluation: ...
+
+    def quality(self, evaluation: Evaluation) -> np.ndarray: ...
+
+    def paths(self, solutions: ArrayLike) -> list[np.ndarray]: ...
+
+
+def plot_endpoints(ax: Axes, task: Gauntlet, solutions: ArrayLike) -> None:
     """Where each robot ends, over the maze."""
     result = task.evaluate(solutions)
     x, y = result.measures["endpoint"].T
@@ -29,7 +38,7 @@ def plot_endpoints(ax: Axes, task: "GauntletTask", solutions: ArrayLike) -> None
     ax.set(title=f"End points of {len(result.objective):,} solutions", xticks=[], yticks=[])
 
 
-def plot_best_paths(ax: Axes, task: "GauntletTask", board: Scoreboard) -> None:
+def plot_best_paths(ax: Axes, task: Gauntlet, board: Scoreboard) -> None:
     """The path that got furthest on each leg."""
     for leg, path in enumerate(task.paths(board.leg_solutions)):
         if progress := board.leg_progress[leg]:
@@ -58,16 +67,8 @@ def plot_direction_grid(ax: Axes, quality: np.ndarray) -> None:
     ax.figure.colorbar(image, ax=ax, label=_QUALITY, shrink=0.85, pad=0.02)
 
 
-def save_pictures(
-    task: "GauntletTask", folder: str | os.PathLike[str], solutions: np.ndarray, board: Scoreboard | None
-) -> None:
-    if not len(solutions):
-        return
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    if board is None:
-        board = task.scoreboard()
-        board.add(task.evaluate(solutions), solutions)
+def save_plots(task: Gauntlet, folder: Path, solutions: np.ndarray, board: Scoreboard) -> None:
+    """Writes each of the three plots."""
     for name, size, plot in [
         ("endpoints", (6.4, 5), lambda ax: plot_endpoints(ax, task, solutions)),
         ("legs", (5.6, 5.7), lambda ax: plot_best_paths(ax, task, board)),
@@ -76,5 +77,3 @@ def save_pictures(
         figure = Figure(figsize=size, layout="constrained")
         plot(figure.subplots())
         figure.savefig(folder / f"{name}.png", dpi=100)
-    best = board.leg_solutions[board.leg_progress.argmax()] if board.leg_progress.any() else solutions[0]
-    save_gif(folder / "rollout.gif", task.animate(best))

@@ -4,11 +4,7 @@ import numpy as np
 
 from qd_envs.gauntlet.culling import LIST_TICKS
 from qd_envs.gauntlet.simulation import (
-    COS,
-    SIN,
     World,
-    X,
-    Y,
     act,
     at_goal,
     fetch_walls,
@@ -19,6 +15,7 @@ from qd_envs.gauntlet.simulation import (
 from qd_envs.robot.compiling import kernel
 from qd_envs.robot.direction import measure_direction, quadrant
 from qd_envs.robot.elementwise import where
+from qd_envs.robot.kinematics import COS, SIN, X, Y
 from qd_envs.robot.lanes import WIDTH, any_lane, lane_rows, load, store
 from qd_envs.robot.policies import Network, put_policy, run_policies
 from qd_envs.robot.threads import claim

@@ -59,6 +59,8 @@ class Scoreboard:
         direction_quality: The best quality in each cell of the direction grid, or NaN.
     """
 
+    state_tag = "gauntlet scoreboard"
+
     def __init__(self, course: Course, solution_dim: int) -> None:
         self._course = course
         self.leg_progress = np.zeros(LEGS)
@@ -83,3 +85,11 @@ class Scoreboard:
             "direction_qd_score": float(np.nansum(self.direction_quality) / self.direction_quality.size),
             "direction_coverage": float(100 * np.isfinite(self.direction_quality).mean()),
         }
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """The three arrays, for a checkpoint."""
+        return {name: getattr(self, name) for name in ("leg_progress", "leg_solutions", "direction_quality")}
+
+    def load_state_dict(self, state: dict[str, np.ndarray]) -> None:
+        for name, values in self.state_dict().items():
+            values[:] = state[name]

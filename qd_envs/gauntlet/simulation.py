@@ -1,4 +1,4 @@
-"""One tick of a block of robots, for kernels. ``state`` has one row of lanes for each name below."""
+"""One tick of a block of robots, for kernels. ``state`` has the pose, then a row for each name below."""
 
 import math
 from typing import NamedTuple
@@ -11,10 +11,10 @@ from qd_envs.robot.compiling import inlined
 from qd_envs.robot.direction import quadrant
 from qd_envs.robot.elementwise import Value, clip, cos_sin, maximum, minimum, mul_add, where
 from qd_envs.robot.geometry import cross, dot, nearest_point, rotate
-from qd_envs.robot.kinematics import turn
+from qd_envs.robot.kinematics import COS, SIN, X, Y, turn
 from qd_envs.robot.lanes import broadcast, load, store
 
-X, Y, COS, SIN, SPEED = range(5)
+SPEED = SIN + 1
 # The number of the list of walls that the lane holds, plus one. After it come the ends of those walls.
 LIST, WALLS = 5, 6
 

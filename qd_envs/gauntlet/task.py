@@ -4,11 +4,13 @@ import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qd_envs.canvas import save_gif
 from qd_envs.checks import one_of, real_number, whole_number
 from qd_envs.gauntlet.culling import wall_lists
 from qd_envs.gauntlet.layout import Course
@@ -26,7 +28,7 @@ from qd_envs.gauntlet.scoreboard import Scoreboard, grade
 from qd_envs.gauntlet.simulation import World, closeness
 from qd_envs.gauntlet.stepping import GauntletSimulator
 from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
-from qd_envs.robot.drawing import Scene, film
+from qd_envs.robot.drawing import Scene
 from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
 from qd_envs.robot.perceptrons import mlp_network
 from qd_envs.robot.policies import Network, Policies
@@ -162,7 +164,7 @@ class GauntletTask:
     def animate(self, solution: ArrayLike) -> np.ndarray:
         """Films one robot, as ``(frames, height, width, 3)`` uint8 pictures."""
         solutions = as_batch_of_one(solution, self.solution_dim)
-        return film(GauntletSimulator(self, 1), self.policy(solutions), len(self.paths(solutions)[0]) - 1)
+        return GauntletSimulator(self, 1).film(self.policy(solutions), len(self.paths(solutions)[0]) - 1)
 
     def draw_background(self, ax: Any) -> None:
         """Draws the walls, start and goal on matplotlib axes."""
@@ -178,9 +180,17 @@ class GauntletTask:
 
         The last three show the ``scoreboard``, or without one, the elites.
         """
-        from qd_envs.gauntlet import pictures  # Matplotlib is slow to import.
+        import qd_envs.gauntlet.pictures as pictures  # Matplotlib is slow to import.
 
-        pictures.save_pictures(self, folder, elites["solution"], scoreboard)
+        solutions, board = elites["solution"], scoreboard or self.scoreboard()
+        if not len(solutions):
+            return
+        if scoreboard is None:
+            board.add(self.evaluate(solutions), solutions)
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        pictures.save_plots(self, Path(folder), solutions, board)
+        best = board.leg_solutions[board.leg_progress.argmax()] if board.leg_progress.any() else solutions[0]
+        save_gif(Path(folder, "rollout.gif"), self.animate(best))
 
     def _run(self, solutions: ArrayLike, stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         weights = as_solutions(solutions, self.solution_dim, np.float32)

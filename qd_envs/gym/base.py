@@ -15,7 +15,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from qd_envs.checks import all_finite, one_of, whole_number
-from qd_envs.gym.simulator import Simulator
+from qd_envs.simulator import Simulator
 from qd_envs.task import Evaluation
 
 MAX_ENVS = 1_000_000

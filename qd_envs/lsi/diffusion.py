@@ -120,6 +120,8 @@ def _load_pipeline(name: str, dtype: torch.dtype, trust_remote_code: bool) -> di
         if isinstance(entry, list) and len(entry) == 2 and entry[0] is not None:
             libraries = {"diffusers": diffusers, "transformers": transformers}
             library = libraries.get(entry[0]) or getattr(diffusers.pipelines, entry[0], None)
+            if library is None and not trust_remote_code:
+                raise ValueError(f"Its {part} would import {entry[0]!r}, and trust_remote_code is off.")
             part_class = getattr(library, entry[1], object)
             if issubclass(part_class, diffusers.ModelMixin | transformers.PreTrainedModel):
                 networks[part] = load_whole(part_class, folder / part, dtype=dtype)

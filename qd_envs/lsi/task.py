@@ -115,6 +115,10 @@ class LatentIlluminationTask:
         task._start(prompt)
         return task
 
+    def with_options(self, **changed: Any) -> Self | None:
+        """Like :meth:`with_prompt`, or None if other options change too."""
+        return self.with_prompt(changed.get("prompt", self.prompt)) if changed.keys() <= {"prompt"} else None
+
     def use_folder(self, folder: str | Path | None) -> None:
         """Keeps images and embeddings in ``folder/cache``, or for None in a new temporary folder."""
         self._folder = None if folder is None else Path(folder).resolve()
@@ -213,7 +217,7 @@ class LatentIlluminationTask:
         self.use_folder(state[1])
 
     def _start(self, prompt: str) -> None:
-        self.prompt = self.check_prompt(prompt)
+        self.prompt = self.title = self.check_prompt(prompt)
         self._prompt_vector = self.scorer.embed_prompt(self.prompt)
         self._best_objective, self._best_features = BLANK_SCORE, np.zeros_like(self._prompt_vector)
         self.use_folder(None)

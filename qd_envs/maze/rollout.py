@@ -8,11 +8,7 @@ import numpy as np
 
 from qd_envs.maze.rules import World, step_reward
 from qd_envs.maze.simulation import (
-    COS,
-    SIN,
     WAS_STUCK,
-    X,
-    Y,
     act,
     observe,
     pad_path,
@@ -23,6 +19,7 @@ from qd_envs.maze.simulation import (
 from qd_envs.robot.compiling import inlined, kernel
 from qd_envs.robot.direction import measure_direction, quadrant
 from qd_envs.robot.elementwise import where
+from qd_envs.robot.kinematics import COS, SIN, X, Y
 from qd_envs.robot.lanes import WIDTH, any_lane, lane_rows, load, store
 from qd_envs.robot.policies import Network, put_policy, run_policies
 from qd_envs.robot.threads import claim

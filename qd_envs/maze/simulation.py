@@ -1,4 +1,4 @@
-"""One step of a block of robots, for kernels. ``state`` has one row of lanes for each name below."""
+"""One step of a block of robots, for kernels. ``state`` has the pose, then a row for each name below."""
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from qd_envs.maze.rules import (
 from qd_envs.robot.compiling import inlined
 from qd_envs.robot.elementwise import Value, where
 from qd_envs.robot.geometry import cast_ray, nearest_point, ray_scale, rotate
-from qd_envs.robot.kinematics import differential_drive
+from qd_envs.robot.kinematics import COS, SIN, X, Y, differential_drive
 from qd_envs.robot.lanes import any_lane, broadcast, load, store
 from qd_envs.robot.noise import draw_normals, normal_rows
 
-X, Y, COS, SIN, TICK = range(5)
+TICK = SIN + 1
 # What the robot touches, as 1 or -1: any wall, and the two bumpers. Kheperax reports the bumpers one tick
 # late, so each has a second row with its value before the last move.
 STUCK, BUMPER_CW, BUMPER_CCW, WAS_STUCK, WAS_BUMPER_CW, WAS_BUMPER_CCW = range(5, 11)

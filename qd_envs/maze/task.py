@@ -3,16 +3,19 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qd_envs.canvas import save_gif
 from qd_envs.checks import flag, one_of, real_number, real_numbers, whole_number
-from qd_envs.maze import pictures
 from qd_envs.maze.layout import LAYOUTS, MAX_COORDINATE, MIN_LENGTH, Layout
+from qd_envs.maze.pictures import best_to_film, save_paths
 from qd_envs.maze.rollout import run_episodes
 from qd_envs.maze.rules import DISTANCE_COST, ENERGY, OBJECTIVES, TARGET, World, touches
+from qd_envs.maze.stepping import MazeSimulator
 from qd_envs.maze.wall_file import read_layout
 from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
 from qd_envs.robot.drawing import Scene
@@ -22,7 +25,7 @@ from qd_envs.robot.noise import noise_keys, normal_quantiles
 from qd_envs.robot.perceptrons import mlp_network
 from qd_envs.robot.policies import Policies
 from qd_envs.robot.threads import run_threaded
-from qd_envs.task import Evaluation, as_solutions
+from qd_envs.task import Evaluation, as_batch_of_one, as_solutions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,6 +80,8 @@ class MazeTask:
         wheel_noise: float = 0.0,
         seed: int = 0,
     ) -> None:
+        from_file = isinstance(layout, str | os.PathLike) and layout not in LAYOUTS
+        self.input_files = {"layout": layout} if from_file else {}
         layout = _find_layout(layout)
         self.layout = layout.quad() if flag("quad", quad) else layout
         self.objective = one_of("objective", objective, OBJECTIVES)
@@ -126,6 +131,7 @@ class MazeTask:
             "direction": list(DIRECTION_RANGES),
         }
         self.measure_dims = {"endpoint": (50, 50), "direction": DIRECTION_DIMS}
+        self.circular_measures = ("direction",)
         self.settings = {"iterations": 1000, "batch_size": 200, "sigma": 0.2, "judgments": 200}
         self._worst_cost = _worst_cost(self.world, math.hypot(right - left, top - bottom))
 
@@ -165,11 +171,19 @@ class MazeTask:
 
     def render(self, solution: ArrayLike) -> np.ndarray:
         """Draws one solution's path, as ``(height, width, 3)`` uint8."""
-        return pictures.render_path(self, solution)
+        return self.scene.frame(
+            self.evaluate(as_batch_of_one(solution, self.solution_dim)).features.reshape(-1, 2)
+        )
 
     def animate(self, solution: ArrayLike) -> np.ndarray:
         """Films one solution with its lasers, until it stops, as ``(frames, height, width, 3)`` uint8."""
-        return pictures.animate_rollout(self, solution)
+        solutions = as_batch_of_one(solution, self.solution_dim)
+        moves = np.flatnonzero(np.diff(self.evaluate(solutions).features.reshape(-1, 2), axis=0).any(axis=1))
+        simulator = MazeSimulator(self, 1)
+        simulator.reset(
+            np.ones(1, bool), np.random.default_rng(0), {"noise_keys": self.noise_keys(solutions)}
+        )
+        return simulator.film(self.policy(solutions), moves[-1] + 2 if len(moves) else 1)
 
     def draw_background(self, ax: "Axes") -> None:
         """Draws the walls, start and target over an archive's heat map."""
@@ -177,7 +191,11 @@ class MazeTask:
 
     def save_pictures(self, folder: str | os.PathLike[str], elites: Mapping[str, np.ndarray]) -> None:
         """Writes ``paths.png``, and ``rollout.gif`` of an elite at the target, or else the farthest one."""
-        pictures.save_pictures(self, folder, elites)
+        if len(solutions := elites["solution"]):
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            save_paths(Path(folder, "paths.png"), self.scene, result := self.evaluate(solutions))
+            filmed = solutions[best_to_film(self.scene, result.measures["endpoint"])]
+            save_gif(Path(folder, "rollout.gif"), self.animate(filmed))
 
 
 def _checked_seed(seed: int) -> int:

@@ -1,6 +1,6 @@
 """Pictures of a robot among walls: frames with Pillow, which is quick, and charts with matplotlib."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,8 +13,6 @@ from qd_envs.canvas import BODY, HIGHLIGHT, INK, TRAIL, Canvas
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.collections import LineCollection
-
-    from qd_envs.gym.simulator import Simulator
 
 TARGET = "#4cbb6c"
 MAX_FRAMES = 125
@@ -90,17 +88,6 @@ class Scene:
 def frame_steps(steps: int) -> np.ndarray:
     """The steps of an episode, from 0 to ``steps``, that an animation shows: at most 125, evenly spaced."""
     return np.linspace(0, steps, min(steps + 1, MAX_FRAMES)).round().astype(int)
-
-
-def film(simulator: "Simulator", policy: Callable[[np.ndarray], np.ndarray], steps: int) -> np.ndarray:
-    """Drives a lone robot, which has just been reset, for ``steps``. Returns its ``frame_steps``."""
-    shown, rows = set(frame_steps(steps)), np.ones(1, bool)
-    frames = [simulator.render(0)]
-    for step in range(1, steps + 1):
-        simulator.step(rows, policy(simulator.observe()).astype(float))
-        if step in shown:
-            frames.append(simulator.render(0))
-    return np.stack(frames)
 
 
 def spread_out(points: np.ndarray, count: int) -> list[int]:

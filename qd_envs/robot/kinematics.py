@@ -4,6 +4,9 @@ from qd_envs.robot.compiling import inlined
 from qd_envs.robot.elementwise import Value, cos_sin, mul_add, where
 from qd_envs.robot.geometry import dot, rotate
 
+# The first rows of every robot's state.
+X, Y, COS, SIN = range(4)
+
 
 @inlined
 def turn(cos: Value, sin: Value, by_cos: Value, by_sin: Value) -> tuple[Value, Value]:

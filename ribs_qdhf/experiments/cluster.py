@@ -1,5 +1,6 @@
 """Spreading work with Dask."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from qd_envs import Evaluation, Task
-from qd_envs.task import join
+from qd_envs import Evaluation
+from qd_envs.task import FullTask, join
+from ribs_qdhf.experiments.folder.manifest import file_digest
 from ribs_qdhf.experiments.tasks import TaskSpec
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.storage.files import to_json
@@ -47,12 +49,19 @@ class _Shared:
     task: Any = None
     folder: Path | None = None
 
+    def key_for(self, spec: TaskSpec) -> str:
+        """A file that the task has read may change under its name."""
+        files = self.task.input_files.values() if self.task else ()
+        return to_json(
+            [spec.name, spec.options, [os.path.isfile(path) and file_digest(path) for path in files]]
+        )
+
 
 _shared, _turn = _Shared(), Lock()
 
 
 @contextmanager
-def shared_task(spec: TaskSpec, folder: Path | None = None) -> Iterator[Task]:
+def shared_task(spec: TaskSpec, folder: Path | None = None) -> Iterator[FullTask]:
     """Lends the task, which is built once per process so that its models are loaded once.
 
     A worker's threads take turns, as a task need not be safe to share.
@@ -60,11 +69,11 @@ def shared_task(spec: TaskSpec, folder: Path | None = None) -> Iterator[Task]:
     Args:
         folder: The run folder, for a task that keeps files in it.
     """
-    key = to_json([spec.name, spec.options, spec.layout_digest()])
     with _turn:
-        if key != _shared.key:
-            _shared.task, _shared.key, _shared.folder = spec.build(), key, None
-        if folder not in (None, _shared.folder) and hasattr(_shared.task, "use_folder"):
+        if _shared.key_for(spec) != _shared.key:
+            _shared.task, _shared.folder = spec.build(), None
+            _shared.key = _shared.key_for(spec)
+        if folder not in (None, _shared.folder):
             _shared.task.use_folder(folder)
         _shared.folder = folder
         yield _shared.task

@@ -1,6 +1,5 @@
 """Ctrl-C and SIGTERM, held back until a run is in a state that can be saved."""
 
-import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ def stop_requests() -> Iterator[threading.Event]:
     That happens in a slow evaluation, or while people are answering. The last checkpoint then stands.
     """
     requested = threading.Event()
-    insist = threading.Timer(_GRACE_SECONDS, os.kill, (os.getpid(), signal.SIGINT))
+    insist = threading.Timer(_GRACE_SECONDS, _interrupt_main_thread)
 
     def handle(*_: object) -> None:
         if requested.is_set():
@@ -33,3 +32,11 @@ def stop_requests() -> Iterator[threading.Event]:
         insist.cancel()
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _interrupt_main_thread() -> None:
+    """Also wakes it from a sleep or a wait. On Windows, ``os.kill`` would end the process outright."""
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    else:
+        signal.raise_signal(signal.SIGINT)

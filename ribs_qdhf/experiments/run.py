@@ -1,22 +1,24 @@
 """The one loop that runs every method on every task."""
 
+import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from qd_envs import Evaluation, Task
-from ribs_qdhf.experiments.methods import find_method
-from ribs_qdhf.experiments.parts import Parts
+from qd_envs.task import FullTask
+from ribs_qdhf.experiments.methods import Parts, find_method
 from ribs_qdhf.experiments.scoring import ScoreGrid, flatten
 from ribs_qdhf.experiments.settings import Settings
-from ribs_qdhf.experiments.tasks import check_evaluation, grid_shape, ground_truth
+from ribs_qdhf.experiments.tasks import grid_shape, ground_truth, valid_part
 from ribs_qdhf.feedback.advice import Advice
 from ribs_qdhf.feedback.judges import Judge
 from ribs_qdhf.feedback.judgments import Judgments
-from ribs_qdhf.rows import Rows
+from ribs_qdhf.rows import Rows, State
+from ribs_qdhf.validation import check_numbers
 
 _METRIC_ROWS = 100
 
@@ -30,11 +32,15 @@ class Run:
         judgments: Answers from elsewhere to start from.
 
     Attributes:
+        task: The task, with every optional member. ``task.source`` is the object that was passed.
         search: The method's scheduler.
         iteration: The number of batches done.
+        finished: Whether all iterations and fits are done.
         metrics: Rows of scores: about 100 in a run, and one after each fit.
         advice: What the answers say of the measure, if it was worked out.
     """
+
+    state_tag = "run"
 
     def __init__(
         self,
@@ -45,24 +51,22 @@ class Run:
         evaluate: Callable[[np.ndarray], Evaluation] | None = None,
         judgments: Judgments | None = None,
     ) -> None:
-        self.task = task
+        self.task = FullTask.of(task)
         self.settings = settings
         self.judge = judge
         self.evaluate = evaluate or task.evaluate
         self.truth = ground_truth(task)
-        self.search = find_method(settings.method)(Parts(task, settings, judge, judgments))
+        self.parts = Parts(self.task, settings, judge, judgments)
+        self.search = find_method(settings.method)(self.parts)
         self.all_solutions = self._score_grid() if self.truth else None
-        self.scoreboard = task.scoreboard() if hasattr(task, "scoreboard") else None
+        self.scoreboard = self.task.scoreboard() if self.task.scoreboard else None
         self.iteration = 0
         self.evaluations = 0
         self.seconds = 0.0
         self.advice: Advice | None = None
         self.metrics: list[dict[str, Any]] = []
-
-    @property
-    def finished(self) -> bool:
-        """Whether all iterations are done."""
-        return self.iteration >= self.settings.iterations
+        self.finished = False
+        self._judgments = judgments
 
     @property
     def archive(self) -> Any:
@@ -72,28 +76,31 @@ class Run:
     @property
     def fits(self) -> list[Any]:
         """The history of fits, if the method learns its measures."""
-        return getattr(self.search.scheduler, "history", [])
+        return self.search.learning.history if self.search.learning else []
+
+    @property
+    def judgments_used(self) -> int:
+        """How many the run has asked."""
+        return self.search.learning.judgments_used if self.search.learning else 0
+
+    @property
+    def given_answers_used(self) -> int:
+        """How many of the answers from elsewhere teach the model. "Can't tell" does not."""
+        learning = self.search.learning
+        return len(learning.judgments[: learning.judgments_given].decided()) if learning else 0
 
     def step(self) -> None:
-        """Does one iteration."""
-        started = time.perf_counter()
-        solutions = self.search.scheduler.ask()
-        evaluation = self.evaluate(solutions)
-        check_evaluation(self.task, evaluation, len(solutions))
-        if getattr(evaluation, "valid", None) is not None and not np.all(evaluation.valid):
-            evaluation = self._without_invalid(solutions, evaluation)
-        fits = len(self.fits)
-        self.search.tell(evaluation)
-        if self.all_solutions and self.truth:
-            self.all_solutions.add(evaluation.objective, np.asarray(evaluation.measures[self.truth]))
-        if self.scoreboard:
-            self.scoreboard.add(evaluation, solutions)
-        self.iteration += 1
-        self.evaluations += len(solutions)
-        if self.finished and self.search.driven_by is None:
-            self.search.scheduler.finish_fits()
-        fitted = len(self.fits) > fits
-        if fitted or self.finished or self.iteration % -(-self.settings.iterations // _METRIC_ROWS) == 0:
+        """Does one iteration, and after the last any fit that is still due."""
+        started, fits = time.perf_counter(), len(self.fits)
+        if self.finished or self.iteration < self.settings.iterations:
+            self._do_batch()
+        last = self.iteration >= self.settings.iterations
+        if last and self.search.learning:
+            self.search.learning.finish_fits()
+        self.finished, fitted = last, len(self.fits) > fits
+        if fitted or last or self.iteration % -(-self.settings.iterations // _METRIC_ROWS) == 0:
+            if self.metrics and self.metrics[-1]["iteration"] == self.iteration:
+                self.metrics.pop()  # Only the totals have changed since.
             self.metrics.append({"iteration": self.iteration, "fit": int(fitted), **flatten(self.scores())})
         self.seconds += time.perf_counter() - started
 
@@ -108,10 +115,10 @@ class Run:
         objective = self.archive.data("objective")
         scores: dict[str, Any] = {
             "evaluations": self.evaluations,
-            "judgments": getattr(self.search.scheduler, "judgments_used", 0),
+            "judgments": self.judgments_used,
             "elites": len(objective),
-            "mean_objective": float(objective.mean()),
-            "max_objective": float(objective.max()),
+            "mean_objective": float(objective.mean()) if len(objective) else math.nan,
+            "max_objective": float(objective.max()) if len(objective) else math.nan,
         }
         if self.all_solutions:
             scores["all_solutions"] = self.all_solutions.scores()
@@ -137,28 +144,56 @@ class Run:
             *self.archive.data(["objective", self.search.fields[self.truth]], "tuple")
         )
 
+    def afresh(self) -> "Run":
+        """The same run, before its first iteration."""
+        return Run(self.task, self.settings, judge=self.judge, judgments=self._judgments)
+
+    def state_dict(self) -> State:
+        """The scheduler and the two tallies, which are loaded in place, and the progress."""
+        parts = {
+            "scheduler": self.search.scheduler,
+            "all_solutions": self.all_solutions,
+            "scoreboard": self.scoreboard,
+        }
+        return parts | {
+            "iteration": self.iteration,
+            "evaluations": self.evaluations,
+            "seconds": self.seconds,
+            "metrics": self.metrics,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        """The run goes on to its own totals, which may differ from those of the one that was stored."""
+        self.iteration, self.evaluations, self.seconds = (
+            state["iteration"],
+            state["evaluations"],
+            state["seconds"],
+        )
+        self.metrics = [dict(check_numbers("A row of metrics", row)) for row in state["metrics"]]
+        if not all(row.keys() >= {"iteration", "fit", "evaluations"} for row in self.metrics):
+            raise ValueError("A row of metrics is incomplete.")
+        scored = bool(self.metrics) and self.metrics[-1]["iteration"] == self.iteration
+        overdue = self.search.learning and self.search.learning.fit_is_overdue
+        self.finished = self.iteration >= self.settings.iterations and scored and not overdue
+
+    def _do_batch(self) -> None:
+        solutions = self.search.scheduler.ask()
+        if self.iteration and self.archive.empty:
+            # Nothing has worked yet, and an emitter would only offer the same start again.
+            seed = int(np.random.default_rng([self.settings.seed, 2, self.iteration]).integers(2**31))
+            solutions[:] = self.task.initial_solutions(len(solutions), seed)  # The scheduler's own array.
+        result = self.evaluate(solutions)
+        evaluation, valid = valid_part(self.task, result, len(solutions))
+        self.search.tell(evaluation, valid)
+        if self.all_solutions and self.truth:
+            self.all_solutions.add(evaluation.objective, evaluation.measures[self.truth])
+        if self.scoreboard and valid is None:
+            self.scoreboard.add(result, solutions)
+        elif self.scoreboard and len(evaluation.objective):
+            self.scoreboard.add(evaluation, solutions[valid])
+        self.iteration += 1
+        self.evaluations += len(solutions)
+
     def _score_grid(self) -> ScoreGrid:
         assert self.truth is not None
         return ScoreGrid(self.task.measure_ranges[self.truth], grid_shape(self.task, self.truth))
-
-    def _without_invalid(self, solutions: np.ndarray, evaluation: Evaluation) -> Evaluation:
-        """Overwrites invalid rows with a valid one, as a scheduler must be told all that it asked."""
-        valid = np.asarray(evaluation.valid, bool)
-        if valid.any():
-            rows = np.where(valid, np.arange(len(valid)), valid.argmax())
-            solutions[:] = solutions[rows]  # This array is the scheduler's own.
-            measures = {name: values[rows] for name, values in evaluation.measures.items()}
-            return replace(
-                evaluation,
-                objective=evaluation.objective[rows],
-                features=evaluation.features[rows],
-                measures=measures,
-            )
-        if self.archive.empty:
-            raise ValueError(
-                "The task marked every initial solution as invalid, so there is nothing to start from."
-            )
-        elite = {name: values[[0] * len(valid)] for name, values in self.elites().items()}
-        solutions[:] = elite["solution"]
-        measures = {name: elite[field] for name, field in self.search.fields.items()}
-        return Evaluation(elite["objective"], elite["features"], measures)

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ribs_qdhf.validation import check_ranges
+from ribs_qdhf.rows import State
+from ribs_qdhf.validation import check_array, check_places, check_ranges
 
 _HEADLINES = ("maze_progress", "direction_qd_score", "all_solutions_qd_score", "archive_solutions_qd_score")
 
 
 class ScoreGrid:
     """Keeps the best objective seen in each cell. Measures outside ``ranges`` count in the nearest cell."""
+
+    state_tag = "score grid"
 
     def __init__(self, ranges: Sequence[tuple[float, float]], shape: tuple[int, ...]) -> None:
         self.low, self.high = check_ranges(ranges)
@@ -33,6 +36,15 @@ class ScoreGrid:
             "qd_score": float(filled.sum() / self.best.size),
             "coverage": 100 * len(filled) / self.best.size,
         }
+
+    def state_dict(self) -> State:
+        """The filled cells, and the best in each."""
+        cells = np.flatnonzero(np.isfinite(self.best))
+        return {"cells": cells, "best": self.best.ravel()[cells]}
+
+    def load_state_dict(self, state: State) -> None:
+        cells = check_places("cells", state["cells"], self.best.size)
+        self.best.flat[cells] = check_array("best", state["best"], (), rows=len(cells))
 
 
 def flatten(scores: dict[str, Any]) -> dict[str, Any]:

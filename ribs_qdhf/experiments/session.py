@@ -1,10 +1,11 @@
-"""A run in its folder: started or resumed, checkpointed as it goes, and written out at the end."""
+"""A run in its folder: started, resumed or extended, checkpointed as it goes, and written out at the end."""
 
 import shutil
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,22 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from qd_envs import Task
-from ribs_qdhf.experiments import claims
-from ribs_qdhf.experiments import folder as files
-from ribs_qdhf.experiments.checkpoint import read_checkpoint, write_checkpoint
+from qd_envs.task import FullTask
+from ribs_qdhf.answers.recorded_judge import RecordedJudge
+from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.experiments.cluster import ClusterEvaluator
+from ribs_qdhf.experiments.folder import creation, files
+from ribs_qdhf.experiments.folder.checkpoint import Checkpoint
+from ribs_qdhf.experiments.folder.manifest import GivenAnswers, Manifest
+from ribs_qdhf.experiments.folder.trust import refuse_links
 from ribs_qdhf.experiments.interrupts import stop_requests
-from ribs_qdhf.experiments.parts import simulated_judge
-from ribs_qdhf.experiments.pictures import save_pictures
+from ribs_qdhf.experiments.methods.parts import simulated_judge
+from ribs_qdhf.experiments.reports.run_pictures import save_pictures
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
+from ribs_qdhf.experiments.unused_settings import refuse_unused
 from ribs_qdhf.feedback.judgments import Judgments
-from ribs_qdhf.feedback.store import AnswerStore, RecordedJudge
-from ribs_qdhf.storage.files import CHECKPOINT
 
 _MIN_CHECKPOINT_SECONDS = 2.0
 _WORK_PER_CHECKPOINT = 40  # So checkpoints take about a fortieth of the time, however large they are.
@@ -40,16 +44,18 @@ class Options:
         reports: Whether to draw pictures and work out advice at the end.
         checkpoint_seconds: The time between checkpoints. By default it follows how long one takes.
         client: A Dask client over which to spread the evaluations.
-        people: Opens a judge that asks people, given the task, the store of answers and the folder.
-        judgments: Answers from elsewhere, for a new run to start from.
+        people: Opens a judge that asks people, given the task, the store of answers and the manifest.
+        judgments: Answers for a new run to start from, or a run folder or store that holds them.
+        host: The address to serve the judging page on. The folder remembers it.
     """
 
     console: Console | None = None
     reports: bool = True
     checkpoint_seconds: float | None = None
     client: Any = None
-    people: Callable[[Task, AnswerStore, Path], AbstractContextManager[Any]] | None = None
-    judgments: Judgments | None = None
+    people: Callable[[FullTask, AnswerStore, Manifest], AbstractContextManager[Any]] | None = None
+    judgments: Judgments | Path | None = None
+    host: str | None = None
 
 
 def run_in_folder(
@@ -70,75 +76,150 @@ def run_in_folder(
         KeyboardInterrupt: On Ctrl-C or SIGTERM. The folder can then be resumed.
     """
     options = options or Options()
-    resuming = (folder / files.RUN).exists()
-    if not resuming:
-        claims.check_unused(folder)
-    with claims.locked(folder), ExitStack() as stack:
-        task = task or spec.build()
-        settings = Settings.for_task(task, **overrides)
-        if resuming:
-            files.check_same_run(folder, spec, settings)
-        else:
-            claims.check_unused(folder)  # Another process may have used it before the lock was ours.
-            files.write_run(folder, spec, settings)
-        run = store = None
-        try:
-            store = stack.enter_context(AnswerStore(folder / files.ANSWERS))
-            run = _prepare(spec, task, settings, folder, store, options, stack)
-            _advance(run, folder, options)
-        except Exception:
-            if not resuming and not _holds_work(run, store):
-                stack.close()
-                _empty(folder)  # So that the corrected command may use the folder.
-            raise
-        _write_out(run, folder, store, options)
-    return run
+    overrides = sparing_peoples_answers(overrides, options.judgments)
+    if not (folder / files.RUN).exists():
+        creation.check_unused(folder)
+    with creation.locked(folder):
+        if (folder / files.RUN).exists():
+            stored = Manifest.read(folder, trust=True)  # Only the caller's own task and method get past this.
+            stored.check_same_task(spec)
+            built = FullTask.of(task or stored.spec.build())
+            stored.check_same_run(spec, Settings.for_task(built, **overrides))
+            return _carry_out(stored, built, options)
+        built = FullTask.of(task or spec.build())
+        manifest = Manifest(folder, spec, Settings.for_task(built, **overrides), host=options.host)
+        creation.check_unused(folder)  # Another process may have used it before the lock was ours.
+        with ExitStack() as unless_begun:
+            unless_begun.push(partial(_empty_after_a_mistake, folder))
+            given = _copy_answers(options.judgments, folder / files.ANSWERS)
+            manifest = replace(manifest, given_answers=given).with_copies(built.input_files)
+            manifest.write()
+            return _carry_out(manifest, built, options, begun=unless_begun.pop_all)
 
 
-def _prepare(
-    spec: TaskSpec,
-    task: Task,
-    settings: Settings,
+def resume_folder(
     folder: Path,
-    store: AnswerStore,
-    options: Options,
-    stack: ExitStack,
+    *,
+    iterations: int | None = None,
+    judgments: int | None = None,
+    trust: bool = False,
+    options: Options | None = None,
 ) -> Run:
-    if hasattr(task, "use_folder"):
-        task.use_folder(folder)
-    if settings.judge == "web":
-        if options.people is None:
-            raise ValueError("This run is judged by people: continue it with `qdhf resume`.")
-        judge = stack.enter_context(options.people(task, store, folder))
-    else:
-        simulated = simulated_judge(task)
-        judge = None if simulated is None else RecordedJudge(simulated, store)
-    evaluate = options.client and ClusterEvaluator(options.client, spec, folder)
-    run = Run(task, settings, judge=judge, evaluate=evaluate, judgments=options.judgments)
-    if (folder / CHECKPOINT).exists():
-        read_checkpoint(folder, run)
-    else:
-        write_checkpoint(folder, run)  # A method that cannot be saved fails now, not hours in.
-    if hasattr(judge, "watch"):
-        judge.watch(run.search.scheduler)
-    return run
+    """Goes on with the run in a folder, finished or not.
+
+    Args:
+        iterations: A new total.
+        judgments: A new budget, which includes those already asked.
+        trust: Whether to run the code that someone else's folder names.
+    """
+    Manifest.read(folder, trust=trust)  # The lock must not be made in what is no run's folder.
+    if not trust:
+        refuse_links(folder)
+    if files.is_finished_for_good(folder):
+        raise FileNotFoundError(
+            f"{folder} is finished, and as a study's run has no checkpoint to go on from. "
+            f"Start a longer run from its answers with `qdhf run TASK --answers {folder}`."
+        )
+    with creation.locked(folder):
+        stored = Manifest.read(folder, trust=trust)
+        totals = {
+            name: n for name, n in [("iterations", iterations), ("judgments", judgments)] if n is not None
+        }
+        return _carry_out(stored, stored.spec.build(), options or Options(), totals)
 
 
-def _holds_work(run: Run | None, store: AnswerStore | None) -> bool:
-    answered = store is not None and len(store) > 0
-    return answered or (run is not None and (run.iteration > 0 or hasattr(run.task, "use_folder")))
+def sparing_peoples_answers(overrides: dict[str, Any], answers: Judgments | Path | None) -> dict[str, Any]:
+    """Simulated answers would outvote people's, so none join those unless a number is asked for."""
+    if isinstance(answers, Path) and overrides.get("judgments") is None and overrides.get("judge") != "web":
+        with files.open_answers(answers) as store:
+            if store.has_people():
+                return {**overrides, "judgments": 0}
+    return overrides
 
 
-def _empty(folder: Path) -> None:
-    for path in folder.glob("[!.]*"):
+def _copy_answers(answers: Judgments | Path | None, target: Path) -> GivenAnswers | None:
+    if answers is None:
+        return None
+    if isinstance(answers, Path):
+        with files.open_answers(answers) as source:
+            source.copy_to(target)
+    with AnswerStore(target) as store:
+        if isinstance(answers, Judgments):
+            store.add_judgments(answers)
+        return GivenAnswers(str(answers) if isinstance(answers, Path) else None, store.last_id)
+
+
+def _empty_after_a_mistake(folder: Path, _: object, error: BaseException | None, __: object) -> None:
+    """So that the corrected command may use the folder."""
+    for path in folder.glob("[!.]*") if isinstance(error, Exception) else ():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def _advance(run: Run, folder: Path, options: Options) -> None:
+def _carry_out(
+    stored: Manifest,
+    task: FullTask,
+    options: Options,
+    totals: dict[str, Any] | None = None,
+    begun: Callable[[], Any] = lambda: None,
+) -> Run:
+    """Calls ``begun`` at the end, if the folder then holds work that must not be lost."""
+    folder = stored.folder
+    manifest = replace(
+        stored, settings=replace(stored.settings, **totals or {}), host=options.host or stored.host
+    )
+    with ExitStack() as stack:
+        store = stack.enter_context(AnswerStore(folder / files.ANSWERS, create=stored.given_answers is None))
+        run = _build(manifest, task, store, options, stack)
+        known = store.last_id
+        stack.callback(lambda: (run.iteration or store.last_id > known or task.uses_folder) and begun())
+        checkpoint = Checkpoint(folder, run)
+        if checkpoint.path.exists():
+            checkpoint.load()
+        else:
+            checkpoint.save()  # A method that cannot be saved fails now, not hours in.
+        if totals:
+            _check_totals(run, totals, stored)
+        if not run.finished:
+            (folder / files.SUMMARY).unlink(missing_ok=True)
+        if manifest != stored or not stored.is_current:
+            manifest.with_copies(task.input_files).write()
+        _advance(run, checkpoint, options)
+        _write_out(run, manifest, store, options)
+    return run
+
+
+def _build(manifest: Manifest, task: FullTask, store: AnswerStore, options: Options, stack: ExitStack) -> Run:
+    task.use_folder(manifest.folder)
+    if manifest.settings.judge == "web":
+        if options.people is None:
+            raise ValueError("This run is judged by people: continue it with `qdhf resume`.")
+        judge = stack.enter_context(options.people(task, store, manifest))
+    else:
+        simulated = simulated_judge(task)
+        judge = None if simulated is None else RecordedJudge(simulated, store)
+    given = options.judgments if isinstance(options.judgments, Judgments) else None
+    if given is None and manifest.given_answers:
+        given = store.judgments(last_id=manifest.given_answers.last_id)
+    evaluate = options.client and ClusterEvaluator(options.client, manifest.spec, manifest.folder)
+    return Run(task, manifest.settings, judge=judge, evaluate=evaluate, judgments=given)
+
+
+def _check_totals(run: Run, totals: dict[str, int], stored: Manifest) -> None:
+    refuse_unused(totals, run.parts.used, f"the method {run.settings.method}")
+    for name, done in [("iterations", run.iteration), ("judgments", run.judgments_used)]:
+        if totals.get(name, done) < done:
+            raise ValueError(f"--{name} is the new total, and this run has already used {done:,}.")
+    if run.settings == stored.settings and (stored.folder / files.SUMMARY).exists():
+        raise ValueError(f"{stored.folder} has finished with these totals, so they would change nothing.")
+
+
+def _advance(run: Run, checkpoint: Checkpoint, options: Options) -> None:
     console = options.console
-    if console and not run.finished and hasattr(run.task, "describe_cost"):
+    if console and not run.finished and run.task.describe_cost:
         console.print(run.task.describe_cost(run.settings.evaluations - run.evaluations), markup=False)
-    refresh = getattr(run.judge, "refresh", lambda: None)
+    page: Any = run.judge if run.settings.judge == "web" else None
+    if page:
+        page.watch(run.search.scheduler)
     bar = Progress(
         *Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=console is None
     )
@@ -148,11 +229,12 @@ def _advance(run: Run, folder: Path, options: Options) -> None:
         line = bar.add_task("Searching", total=run.settings.iterations, completed=run.iteration)
         while not run.finished:
             run.step()
-            refresh()
+            if page:
+                page.refresh()
             bar.update(line, completed=run.iteration)
             stopping, now = stop.is_set(), time.monotonic()
             if stopping or run.finished or now - saved_at >= interval:
-                _checkpoint(run, folder)
+                _save(run, checkpoint)
                 saved_at = time.monotonic()
                 if options.checkpoint_seconds is None:
                     interval = max(_MIN_CHECKPOINT_SECONDS, _WORK_PER_CHECKPOINT * (saved_at - now))
@@ -160,19 +242,27 @@ def _advance(run: Run, folder: Path, options: Options) -> None:
                 raise KeyboardInterrupt
 
 
-def _checkpoint(run: Run, folder: Path) -> None:
-    write_checkpoint(folder, run)
-    if hasattr(run.task, "keep"):
-        learned = getattr(run.search.scheduler, "learned_archive", None)
-        reserve = [] if learned is None else [learned.reserve.data()["solution"]]
+def _save(run: Run, checkpoint: Checkpoint) -> None:
+    checkpoint.save()
+    if run.task.keep:
+        learning = run.search.learning
+        reserve = [learning.learned_archive.reserve.data()["solution"]] if learning else []
         run.task.keep(np.concatenate([run.archive.data("solution"), *reserve]))
 
 
-def _write_out(run: Run, folder: Path, store: AnswerStore, options: Options) -> None:
-    if len(store):
-        store.mark_random(run.search.scheduler.judgments)
-    if options.reports and hasattr(run.search.scheduler, "advice"):
-        run.advice = run.search.scheduler.advice()
-    files.write_results(folder, run)
+def _write_out(run: Run, manifest: Manifest, store: AnswerStore, options: Options) -> None:
+    if run.archive.empty:
+        raise ValueError(
+            f"The run ended with no elite: none of its {run.evaluations:,} solutions was valid and accepted."
+        )
+    summary = {}
+    if learning := run.search.learning:
+        if len(store):
+            store.mark_random(learning.judgments)
+        if options.reports:
+            run.advice = learning.advice()
+        if given := manifest.given_answers:
+            summary = {"given_answers": {"source": given.source, "used": run.given_answers_used}}
+    files.write_results(manifest.folder, run.elites(), run.metrics, run.summary() | summary)
     if options.reports:
-        save_pictures(folder, run)
+        save_pictures(manifest.folder, run)

@@ -1,50 +1,53 @@
-"""The settings of a run."""
+"""The settings of a run. The command's options are made from these, so this module must load quickly."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from qd_envs import Task
 from ribs_qdhf.validation import check_count
+
+if TYPE_CHECKING:
+    from qd_envs import Task
+
+_METHODS = (
+    "From judgments: qdhf (the default), qdhf-paper, qdhf-base. "
+    "From features alone: aurora-pre-pca, aurora-inc-pca, aurora-pre-ae, aurora-inc-ae. "
+    "One hand-made measure: map-elites, menov, mepgd, ns, nslc. "
+    "Several: me-me, menov-menov, ns-ns, ns-nslc, frontier. "
+    "Baselines: fitness, best-of-n, best-of-n-plus. Your own: module:function."
+)
+
+
+def _setting(default: Any, meaning: str, topic: str = "Search (the defaults are the task's)") -> Any:
+    return field(default=default, metadata={"meaning": meaning, "topic": topic})
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything but the task that decides a run's result.
+    """Everything but the task that decides a run's result. ``qdhf run --help`` says what each means."""
 
-    Attributes:
-        method: The name of a method.
-        measures: The hand-made measure for a method that takes one. None is the task's first.
-        seed: Seeds everything.
-        iterations: The number of batches, of which the first is the initial solutions.
-        batch_size: Solutions per later batch.
-        sigma: The strength of mutation.
-        initial: The number of random solutions to start from.
-        judgments: The budget of judgments.
-        noise: The share of the judge's answers to flip.
-        dims: The shape of a learned grid. An archive without a grid has as many axes, and as many elites.
-        judge: ``"simulated"``, or ``"web"`` for people.
-        wait: Whether the search waits for the judge's answers, or goes on meanwhile.
-    """
-
-    method: str = "qdhf"
-    measures: str | None = None
-    seed: int = 0
-    iterations: int = 1000
-    batch_size: int = 100
-    sigma: float = 0.1
-    initial: int = 100
-    judgments: int = 1000
-    noise: float = 0.0
-    dims: tuple[int, ...] = (50, 50)
-    judge: str = "simulated"
-    wait: bool = True
+    method: str = _setting("qdhf", _METHODS)
+    measures: str | None = _setting(None, "The hand-made measure, for methods that take one.")
+    seed: int = _setting(0, "One seed gives one result. The default is 0.")
+    iterations: int = _setting(1000, "Batches, the initial one included.")
+    batch_size: int = _setting(100, "Solutions per batch.")
+    sigma: float = _setting(0.1, "The strength of mutation.")
+    initial: int = _setting(100, "Random solutions to start from.")
+    judgments: int = _setting(1000, "The most judgments to ask.", "Judge")
+    noise: float = _setting(0.0, "The share of answers to flip.", "Judge")
+    dims: tuple[int, ...] = _setting((50, 50), "The learned archive's size along each axis, such as 50x50.")
+    judge: str = _setting("simulated", "simulated (the default), or web to ask people.", "Judge")
+    wait: bool = _setting(True, "Whether the search waits for answers (the default).", "Judge")
 
     def __post_init__(self) -> None:
         for name in ("iterations", "batch_size", "initial"):
             check_count(name, getattr(self, name))
         check_count("seed", self.seed, minimum=0)
         check_count("judgments", self.judgments, minimum=0)
+        if not isinstance(self.method, str) or not isinstance(self.measures, str | None):
+            raise ValueError(
+                f"method and measures must be names, but got {self.method!r} and {self.measures!r}."
+            )
         if not 0 <= self.sigma < math.inf:
             raise ValueError(f"sigma must be finite and not negative, but got {self.sigma}.")
         if not 0 <= self.noise <= 1:
@@ -54,9 +57,11 @@ class Settings:
         object.__setattr__(self, "dims", tuple(self.dims))
 
     @classmethod
-    def for_task(cls, task: Task, **overrides: Any) -> "Settings":
+    def for_task(cls, task: "Task", **overrides: Any) -> "Settings":
         """The task's own settings, then those of ``overrides`` that are not None."""
-        chosen = {**getattr(task, "settings", {}), **{k: v for k, v in overrides.items() if v is not None}}
+        from qd_envs.task import FullTask
+
+        chosen = {**FullTask.of(task).settings, **{k: v for k, v in overrides.items() if v is not None}}
         return cls(**{"initial": chosen.get("batch_size", cls.initial), **chosen})
 
     @property

@@ -1,61 +1,30 @@
 """Many runs: cases times seeds, each in a folder of its own, skipping those that are finished."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import track
 
-from ribs_qdhf.experiments import claims
-from ribs_qdhf.experiments import folder as files
 from ribs_qdhf.experiments.cluster import shared_task
-from ribs_qdhf.experiments.methods import find_method
+from ribs_qdhf.experiments.folder import files
+from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.session import Options, run_in_folder
 from ribs_qdhf.experiments.settings import Settings
-from ribs_qdhf.experiments.tasks import TaskSpec
+from ribs_qdhf.experiments.study_cases import Case
 from ribs_qdhf.storage.files import CHECKPOINT
 
-
-@dataclass(frozen=True)
-class Case:
-    """One row of a study's table.
-
-    Attributes:
-        group: What is being solved. The cases of a group are compared in one plot.
-        label: How it is being solved.
-        overrides: Fields of :class:`Settings`, in place of the task's own.
-    """
-
-    group: str
-    label: str
-    spec: TaskSpec
-    overrides: dict[str, Any] = field(default_factory=dict)
-
-    def folder(self, study: Path, seed: int) -> Path:
-        """Where the run with this seed is kept."""
-        return study / claims.distinct_name(self.group) / claims.distinct_name(self.label) / f"seed-{seed}"
+MAX_SEEDS = 10_000
 
 
-def cross(
-    specs: Sequence[TaskSpec], methods: Sequence[str], overrides: dict[str, Any], prompts: Path | None = None
-) -> list[Case]:
-    """A case per task and method. A method may be ``name/measure``. ``prompts`` gives a task per line."""
-    groups = [(spec.name, spec) for spec in specs]
-    if prompts is not None:
-        from ribs_qdhf.experiments.images import read_prompts  # Needs the lsi extra.
-
-        lines = read_prompts(prompts)
-        groups = [
-            (line, TaskSpec(spec.name, {**spec.options, "prompt": line})) for spec in specs for line in lines
-        ]
-    choices = {}
-    for label in methods:
-        method, _, measure = label.partition("/")
-        find_method(method)
-        choices[label] = {**overrides, "method": method, "measures": measure or overrides.get("measures")}
-    return [Case(group, label, spec, chosen) for group, spec in groups for label, chosen in choices.items()]
+def checked_seeds(seeds: Iterable[int]) -> list[int]:
+    """The seeds as a list, if they are not too many."""
+    listed = list(islice(seeds, MAX_SEEDS + 1))
+    if len(listed) > MAX_SEEDS:
+        raise ValueError(f"The number of seeds must be at most {MAX_SEEDS:,}.")
+    return listed
 
 
 def run_study(
@@ -72,7 +41,7 @@ def run_study(
         client: A Dask client over which to spread the runs. Its workers must see the same ``folder``.
         console: Where to show progress. None is silent.
     """
-    seeds = list(seeds)
+    seeds = checked_seeds(seeds)
     jobs = [(case, seed, case.folder(folder.resolve(), seed)) for case in cases for seed in seeds]
     if len({path for *_, path in jobs}) < len(jobs):
         raise ValueError("Two runs of the study are alike: each task, method and seed may be given once.")
@@ -96,7 +65,7 @@ def _complete(job: tuple[Case, int, Path]) -> None:
     overrides = {**case.overrides, "seed": seed}
     with shared_task(case.spec) as task:
         if (folder / files.SUMMARY).exists():
-            files.check_same_run(folder, case.spec, Settings.for_task(task, **overrides))
+            Manifest.read(folder, trust=True).check_same_run(case.spec, Settings.for_task(task, **overrides))
         else:
             run_in_folder(case.spec, folder, overrides, task=task, options=Options(reports=False))
             (folder / CHECKPOINT).unlink()  # It would triple a study's size, and the run is over.

@@ -1,10 +1,10 @@
 """Finding a task by name, and reading it."""
 
-import hashlib
+import inspect
 import os
 import sys
 from dataclasses import dataclass, field
-from pathlib import Path
+from importlib.machinery import PathFinder
 from pkgutil import resolve_name
 from typing import Any
 
@@ -12,20 +12,12 @@ import numpy as np
 
 import qd_envs
 from qd_envs import Evaluation, Task
+from qd_envs.task import FullTask, as_evaluation
 from ribs_qdhf.validation import check_array, check_dims
 
-_MEMBERS = ("solution_dim", "feature_dim", "measure_ranges", "initial_solutions", "evaluate")
 _RESERVED_FIELDS = {
-    "solution",
-    "objective",
-    "measures",
-    "features",
-    "threshold",
-    "index",
-    "member",
-    "file",
-    "allow_pickle",
-    "add_info",
+    *("solution", "objective", "measures", "features", "threshold", "index", "member"),
+    *("file", "allow_pickle", "add_info"),
 }
 
 
@@ -36,29 +28,35 @@ class TaskSpec:
     name: str
     options: dict[str, Any] = field(default_factory=dict)
 
-    def build(self) -> Task:
+    def build(self) -> FullTask:
         """Builds the task."""
-        if ":" not in self.name:
-            return qd_envs.make_task(self.name, **self.options)
-        task = load_name("task", self.name)(**self.options)
-        if missing := [name for name in _MEMBERS if not hasattr(task, name)]:
-            raise TypeError(f"{self.name} gave a {type(task).__name__}, which lacks {', '.join(missing)}.")
-        return task
+        factory = load_name("task", self.name) if ":" in self.name else qd_envs.task_class(self.name)
+        try:
+            return FullTask.of(factory(**self.options))
+        except TypeError:
+            self._check_options(factory)
+            raise
 
-    def layout_digest(self) -> str | None:
-        """The SHA-256 of the file of walls, if a built-in task is given one. It may change under its name."""
-        layout = self.options.get("layout")
-        if ":" in self.name or not isinstance(layout, str | Path) or not os.path.isfile(layout):
-            return None
-        from qd_envs.maze.wall_file import MAX_FILE_BYTES  # The maze is slow to import.
+    def _check_options(self, factory: Any) -> None:
+        try:
+            inspect.signature(factory).bind(**self.options)
+        except TypeError as error:
+            raise ValueError(f"The options do not fit the task {self.name}: {error}.") from None
+        except ValueError:  # It has no signature.
+            return
 
-        with open(layout, "rb") as file:  # A larger file is refused when the task is built.
-            return hashlib.sha256(file.read(MAX_FILE_BYTES + 1)).hexdigest()
+
+def module_origin(name: str, places: list[str]) -> str | None:
+    """The file or folder among ``places`` that ``module:attribute`` would come from. It imports nothing."""
+    found = PathFinder.find_spec(name.partition(":")[0].partition(".")[0], places)
+    if found is None:
+        return None
+    return os.path.realpath(found.origin or next(iter(found.submodule_search_locations or ())))
 
 
 def load_name(kind: str, name: str) -> Any:
     """Imports ``module:attribute``. The module may be in the working directory."""
-    if os.getcwd() not in sys.path:
+    if os.getcwd() not in sys.path and module_origin(name, [os.getcwd()]):
         sys.path.insert(0, os.getcwd())
     try:
         return resolve_name(name)
@@ -71,10 +69,10 @@ def ground_truth(task: Task) -> str | None:
     return next(iter(task.measure_ranges), None)
 
 
-def grid_shape(task: Task, measure: str) -> tuple[int, ...]:
+def grid_shape(task: FullTask, measure: str) -> tuple[int, ...]:
     """The cells along each axis of a hand-made measure: the task's choice, or about 2,500 in all."""
     axes = len(task.measure_ranges[measure])
-    dims = tuple(getattr(task, "measure_dims", {}).get(measure, (max(2, round(2500 ** (1 / axes))),) * axes))
+    dims = tuple(task.measure_dims.get(measure, (max(2, round(2500 ** (1 / axes))),) * axes))
     check_dims(dims, f"the grid over the task's measure {measure!r}")
     return dims
 
@@ -87,16 +85,29 @@ def field_names(task: Task) -> dict[str, str]:
     }
 
 
-def check_evaluation(task: Task, evaluation: Evaluation, count: int) -> None:
-    """Checks what scoring reads. The archives check the features."""
-    if not all(hasattr(evaluation, name) for name in ("objective", "features", "measures")):
-        raise TypeError(
-            f"evaluate() must return a qd_envs.Evaluation, but gave a {type(evaluation).__name__}."
-        )
-    check_array("the task's objective", evaluation.objective, (), rows=count)
+def valid_part(task: FullTask, result: Any, count: int) -> tuple[Evaluation, np.ndarray | None]:
+    """Checks what ``evaluate`` gave. Returns its valid rows as arrays, and their mask unless it is all."""
+    given = as_evaluation(result)
+    valid = None if given.valid is None else check_array("valid", given.valid, (), dtype=bool, rows=count)
+    valid = None if valid is None or valid.all() else valid
+
+    def checked(name: str, values: Any, shape: tuple[int, ...], dtype: Any = float) -> np.ndarray:
+        array = check_array(f"the task's {name}", values, shape, dtype=dtype, rows=count, finite=False)
+        kept = array if valid is None else array[valid]
+        if np.count_nonzero(np.isfinite(kept)) < kept.size:
+            row = np.arange(count)[slice(None) if valid is None else valid][
+                np.argwhere(~np.isfinite(kept))[0, 0]
+            ]
+            raise ValueError(
+                f"The task's {name} must be finite, but row {row} has NaN or infinity. "
+                "Mark a failed evaluation with Evaluation(..., valid=), and the run goes on."
+            )
+        return kept
+
+    objective, measures = checked("objective", given.objective, ()), {}
     for name, ranges in task.measure_ranges.items():
-        if name not in evaluation.measures:
+        if name not in given.measures:
             raise ValueError(f"evaluate() gave no measure {name!r}, which is in the task's measure_ranges.")
-        check_array(
-            f"the task's measure {name!r}", np.asarray(evaluation.measures[name]), (len(ranges),), rows=count
-        )
+        measures[name] = checked(f"measure {name!r}", given.measures[name], (len(ranges),))
+    features = checked("features", given.features, (task.feature_dim,), task.feature_dtype)
+    return Evaluation(objective, features, measures), valid

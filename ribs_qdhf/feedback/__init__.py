@@ -1,1 +1,1 @@
-"""Judges, the choice of triplets, and the store of judgments."""
+"""Judges, the choice of triplets, one fit, and advice."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ribs_qdhf.rows import Rows
+from ribs_qdhf.rows import Rows, State
 
 FIRST, SECOND, CANT_TELL = 0, 1, -1
 OPTIONAL_MEMBERS = ("fields", "weigh", "min_batch")  # docs/judges.md describes them.
@@ -74,6 +74,8 @@ class NoisyJudge:
         seed: Seeds the flips.
     """
 
+    state_tag = "noisy judge"
+
     def __init__(self, judge: Judge, rate: float, *, seed: Any = None) -> None:
         if not 0 <= rate <= 1:
             raise ValueError(f"The rate of flipped answers must be from 0 to 1, but got {rate}.")
@@ -90,3 +92,10 @@ class NoisyJudge:
         answers = ask_judge(self.judge, reference, first, second)
         flipped = (self._rng.random(len(answers)) < self.rate) & (answers.data != CANT_TELL)
         return answers ^ flipped
+
+    def state_dict(self) -> State:
+        """The other judge, which is loaded in place, and the generator of the flips."""
+        return {"judge": self.judge, "rng": self._rng}
+
+    def load_state_dict(self, state: State) -> None:
+        self._rng = state["rng"]

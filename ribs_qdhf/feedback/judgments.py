@@ -1,4 +1,4 @@
-"""The store of judgments."""
+"""Answers as a model learns from them."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ribs_qdhf.feedback.judges import CANT_TELL, FIRST, SECOND
+from ribs_qdhf.rows import State
 from ribs_qdhf.validation import check_array, check_triplets
 
 
@@ -50,6 +51,22 @@ class Judgments:
             np.full(len(answers), at_random),
             np.ones(len(answers)),
         )
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Undoes :meth:`state_dict`, checked."""
+        features = state["features"]
+        check_array("features", features, features.shape[1:], finite=False)
+        plain = cls.about(features, state["triplets"], state["answers"])
+        return replace(
+            plain,
+            at_random=check_array("at_random", state["at_random"], (), dtype=bool, rows=len(plain)),
+            weights=check_array("weights", state["weights"], (), rows=len(plain)),
+        )
+
+    def state_dict(self) -> State:
+        """The five arrays, by name."""
+        return dict(vars(self))
 
     def __len__(self) -> int:
         return len(self.answers)

@@ -8,9 +8,10 @@ import numpy as np
 
 from ribs_qdhf.feedback.judges import Judge, ask_judge
 from ribs_qdhf.feedback.judgments import Judgments
-from ribs_qdhf.feedback.selection import TripletDeck, most_informative, possible_triplets
+from ribs_qdhf.feedback.triplet_choice import TripletDeck, most_informative, possible_triplets
 from ribs_qdhf.measures.base import MeasureModel
-from ribs_qdhf.rows import Rows, distinct, take
+from ribs_qdhf.rows import Rows, State, distinct, take
+from ribs_qdhf.validation import check_count
 
 _HELD_OUT_SHARE = 0.2
 _ROUNDS = 5
@@ -37,19 +38,34 @@ class Learner:
 
     Attributes:
         judgments: All answers, those given at the start included.
+        given: How many were given at the start.
     """
 
     def __init__(self, judge: Judge | None, judgments: Judgments, *, active: bool, seed: int | None) -> None:
         self.judge = judge
         self.judgments = judgments
-        self._given = len(judgments)
+        self.given = len(judgments)
         self._active = active
         self._entropy: Any = np.random.SeedSequence(seed).entropy
 
     @property
     def asked(self) -> int:
         """How many triplets this judge has answered."""
-        return len(self.judgments) - self._given
+        return len(self.judgments) - self.given
+
+    def state_dict(self) -> State:
+        """The judge, which is loaded in place, the answers, and the seed."""
+        return {
+            "judge": self.judge,
+            "judgments": self.judgments.state_dict(),
+            "given": self.given,
+            "entropy": self._entropy,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.judgments = Judgments.from_state(state["judgments"])
+        self.given = check_count("given", state["given"], 0, len(self.judgments))
+        self._entropy = state["entropy"]
 
     def learn(self, model: Any, pool: Rows, count: int) -> Lesson:
         """Asks up to ``count`` different triplets of ``pool``, and fits a copy of ``model``."""
@@ -58,7 +74,8 @@ class Learner:
         features = pool["features"]
         count = min(count, possible_triplets(len(features)))
         earlier = self.judgments
-        rng = np.random.default_rng([self._entropy, self.asked])
+        # Given answers count too, or a run with the seed that they came from would draw their triplets again.
+        rng = np.random.default_rng([self._entropy, len(earlier)])
         deck = TripletDeck(len(features), rng)
         model = copy.deepcopy(model)
         new = Judgments.none(features)

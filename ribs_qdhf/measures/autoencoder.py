@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
 from ribs_qdhf.measures.base import StandardizedModel
+from ribs_qdhf.rows import State
 
 
 class AutoencoderMeasure(StandardizedModel):
@@ -20,7 +21,9 @@ class AutoencoderMeasure(StandardizedModel):
         seed: Seeds the first weights and the order of the items.
     """
 
+    state_tag = "autoencoder measure"
     needs_judgments = False
+    _OPTIONS = ("measure_dim", "hidden", "steps", "seed")
 
     def __init__(
         self,
@@ -53,3 +56,10 @@ class AutoencoderMeasure(StandardizedModel):
         for hidden_kernel, hidden_bias in hidden:
             standard = np.tanh(standard @ hidden_kernel + hidden_bias)
         return standard @ kernel + bias
+
+    def _fit_state(self) -> State:
+        return {"layers": self.encoder_}
+
+    def _load_fit(self, fit: State) -> None:
+        self.encoder_ = [(kernel, bias) for kernel, bias in fit["layers"]]
+        self._check_map()

@@ -1,14 +1,16 @@
 """The interface of a measure model, and what the built-in models share."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ribs_qdhf.rows import State
 from ribs_qdhf.validation import check_array, check_count, check_triplets
 
 
+@runtime_checkable
 class MeasureModel(Protocol):
     """Any object with these two methods is a measure model. docs/models.md lists the optional members."""
 
@@ -31,6 +33,7 @@ class StandardizedModel:
 
     needs_judgments = True
     is_fitted = False
+    _OPTIONS: ClassVar[tuple[str, ...]] = ("measure_dim", "seed")  # The arguments, kept as attributes.
 
     def __init__(self, measure_dim: int = 2, *, seed: int | None = None) -> None:
         self.measure_dim = check_count("measure_dim", measure_dim)
@@ -71,6 +74,34 @@ class StandardizedModel:
         """Returns the ``(m, measure_dim)`` measures of ``(m, feature_dim)`` features."""
         return self._transform(self._standardize(features))
 
+    def state_dict(self) -> State:
+        """The arguments, and the last fit or None."""
+        fit = {"mean": self.mean_, "gain": self.gain_, **self._fit_state()} if self.is_fitted else None
+        return {"options": {name: getattr(self, name) for name in self._OPTIONS}, "fit": fit}
+
+    @classmethod
+    def blank_for(cls, state: State) -> Self:
+        return cls(**{name: state["options"][name] for name in cls._OPTIONS})
+
+    def load_state_dict(self, state: State) -> None:
+        if (fit := state["fit"]) is not None:
+            self.mean_ = check_array("mean", fit["mean"], ())
+            self.gain_ = check_array("gain", fit["gain"], (), rows=len(self.mean_))
+            self._load_fit(fit)
+        self.is_fitted = fit is not None
+
+    def _fit_state(self) -> State:
+        """What ``_fit`` has set."""
+        return {}
+
+    def _load_fit(self, fit: State) -> None:
+        """Undoes ``_fit_state``, checked."""
+
+    def _check_map(self) -> None:
+        """Refuses loaded arrays that do not fit together."""
+        measures = self._transform(np.zeros((1, len(self.mean_))))
+        check_array("the model's output", measures, (self.measure_dim,), rows=1)
+
     def _standardize(self, features: ArrayLike) -> np.ndarray:
         if not self.is_fitted:
             raise RuntimeError(f"Call fit() before using this {type(self).__name__}.")
@@ -92,6 +123,14 @@ class LinearModel(StandardizedModel):
 
     def _transform(self, standard: np.ndarray) -> np.ndarray:
         return standard @ self.projection_
+
+    def _fit_state(self) -> State:
+        return {"projection": self.projection_}
+
+    def _load_fit(self, fit: State) -> None:
+        self.projection_ = check_array(
+            "projection", fit["projection"], (self.measure_dim,), rows=len(self.mean_)
+        )
 
     def jacobian(self, features: ArrayLike) -> np.ndarray:
         """Returns the ``(m, measure_dim, feature_dim)`` derivatives of the measures."""

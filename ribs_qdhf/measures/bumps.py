@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
+from ribs_qdhf.rows import State
+
 _MIN_FEATURES = 4
 _MAX_FEATURES = 12
 _MIN_RELEVANCE = 0.03
@@ -13,6 +15,7 @@ _REACH = (
     3  # Standard deviations. Beyond it the features level off, so that a search cannot run away along one.
 )
 _JOINT_BUMPS = 60
+_STORED = ("columns", "scale", "shift", "edges", "centres", "sharpness", "heights")  # In the fields' order.
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,14 @@ class Bumps:
             np.ones(1),
         )
         return replace(unit, heights=1 / np.maximum(unit(standard)[:, len(columns) :].std(axis=0), 0.1))
+
+    @classmethod
+    def from_state(cls, state: State) -> "Bumps":
+        """Undoes :meth:`state_dict`."""
+        return cls(*(np.asarray(state[name]) for name in _STORED))
+
+    def state_dict(self) -> State:
+        return dict(zip(_STORED, vars(self).values(), strict=True))
 
     def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> "Bumps":
         """The same functions, of features ``x`` whose former values were ``x * scale + shift``."""

@@ -23,6 +23,9 @@ class HingeTripletMeasure(LinearModel):
         seed: Seeds the first weights, the split and the order of the judgments.
     """
 
+    state_tag = "hinge measure"
+    _OPTIONS = ("measure_dim", "margin", "seed")
+
     def __init__(self, measure_dim: int = 2, *, margin: float = 0.05, seed: int | None = None) -> None:
         super().__init__(measure_dim, seed=seed)
         self.margin = margin

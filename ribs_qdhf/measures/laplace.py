@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.linalg import cholesky, get_blas_funcs, get_lapack_funcs
 
+from ribs_qdhf.rows import State
+
 
 class Laplace:
     """The Gaussian with precision ``I + evidence.T @ evidence``: a unit prior, and a row per observation."""
@@ -20,6 +22,22 @@ class Laplace:
         if self._wide:
             triangular_product = get_blas_funcs("trmm", (factor,))
             self._root = triangular_product(1, self._inverse, evidence.T, side=1, lower=True, trans_a=True).T
+
+    @classmethod
+    def from_state(cls, state: State, parameters: int) -> "Laplace":
+        """Undoes :meth:`state_dict`, checked."""
+        laplace = cls.__new__(cls)
+        laplace._root, laplace._inverse = state["root"], state["inverse"]
+        laplace._wide, laplace.log_determinant = (
+            len(laplace._root) < parameters,
+            float(state["log_determinant"]),
+        )
+        if (laplace._root.shape[1:], laplace._inverse.shape) != ((parameters,), (len(laplace._root),) * 2):
+            raise ValueError("The model's uncertainty does not fit its projection.")
+        return laplace
+
+    def state_dict(self) -> State:
+        return {"root": self._root, "inverse": self._inverse, "log_determinant": self.log_determinant}
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         """Multiplies by the covariance."""

@@ -21,7 +21,9 @@ class PCAMeasure(LinearModel):
         measure_dim: The number of measures.
     """
 
+    state_tag = "pca measure"
     needs_judgments = False
+    _OPTIONS = ("measure_dim",)
 
     def _fit(self, standard: np.ndarray, triplets: np.ndarray, weights: np.ndarray) -> None:
         self.projection_ = principal_axes(standard, self.measure_dim)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.measures.base import StandardizedModel
+from ribs_qdhf.rows import State
 
 with needs_extra("torch"):
     import torch
@@ -28,6 +29,9 @@ class TorchTripletMeasure(StandardizedModel):
         seed: Seeds the split, the batches and any dropout. Torch's global generator is left as it was.
     """
 
+    state_tag = "torch measure"
+    _OPTIONS = ()  # A file cannot build a module, so the reader passes a whole model.
+
     def __init__(
         self,
         module: torch.nn.Module,
@@ -46,6 +50,10 @@ class TorchTripletMeasure(StandardizedModel):
         self.learning_rate = learning_rate
         self.error_rate = error_rate
         self.seed = seed
+
+    def state_dict(self) -> State:
+        """The last fit, and the module, which is loaded in place."""
+        return super().state_dict() | {"module": self.module}
 
     def _fit(self, standard: np.ndarray, triplets: np.ndarray, weights: np.ndarray) -> None:
         rng = np.random.default_rng(self.seed)

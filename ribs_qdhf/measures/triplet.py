@@ -8,7 +8,12 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from ribs_qdhf.measures.base import LinearModel, numerical_jacobian
+from ribs_qdhf.measures.bumps import Bumps
 from ribs_qdhf.measures.candidates import Candidate, Contest
+from ribs_qdhf.measures.laplace import Laplace
+from ribs_qdhf.measures.posterior import Posterior
+from ribs_qdhf.rows import State
+from ribs_qdhf.validation import check_array, check_count
 
 _CONTEST_GROWTH = 1.3  # Fresh starts are tried each time the judgments have grown by this factor.
 
@@ -31,6 +36,9 @@ class TripletMeasure(LinearModel):
         error_rate_: The error rate of the last fit.
         is_linear_: Whether the last fit is linear.
     """
+
+    state_tag = "triplet measure"
+    _OPTIONS = ("measure_dim", "error_rate", "sparse", "nonlinear")
 
     def __init__(
         self,
@@ -88,7 +96,36 @@ class TripletMeasure(LinearModel):
                 best = contest.refined(start, tunings=1 if plenty else 3)
             if best is None or (not plenty and len(triplets) >= _CONTEST_GROWTH * self._contested_at):
                 best, self._contested_at = contest.winner(best), len(triplets)
-        self._best: Candidate = best
+        self._adopt(best)
+
+    def _fit_state(self) -> State:
+        """The map is ``bumps`` and ``projection``. The rest only lets the next fit go on from this one."""
+        posterior, bumps = self._best.posterior, self._best.bumps
+        return {
+            "bumps": bumps and bumps.state_dict(),
+            "projection": posterior.projection,
+            "error_rate": posterior.error_rate,
+            "variances": posterior.variances,
+            "evidence": posterior.evidence,
+            "uncertainty": posterior.laplace.state_dict(),
+            "contested_at": self._contested_at,
+        }
+
+    def _load_fit(self, fit: State) -> None:
+        projection = check_array("projection", fit["projection"], (self.measure_dim,))
+        posterior = Posterior(
+            projection,
+            check_array("variances", fit["variances"], (), rows=len(projection)),
+            float(fit["error_rate"]),
+            float(fit["evidence"]),
+            Laplace.from_state(fit["uncertainty"], projection.size),
+        )
+        self._contested_at = check_count("contested_at", fit["contested_at"], minimum=0)
+        self._adopt(Candidate(posterior, None if fit["bumps"] is None else Bumps.from_state(fit["bumps"])))
+        self._check_map()
+
+    def _adopt(self, best: Candidate) -> None:
+        self._best = best
         self.projection_ = best.posterior.projection
         self.error_rate_ = best.posterior.error_rate
         self.is_linear_ = best.bumps is None

@@ -8,8 +8,9 @@ from ribs.archives import ArchiveBase
 from ribs.emitters import BayesianOptimizationEmitter, EmitterBase
 from ribs.emitters.rankers import DensityRanker, NoveltyRanker, NSLCRanker
 
-from ribs_qdhf.archives.learned import LearnedArchiveBase
-from ribs_qdhf.rows import Rows
+from ribs_qdhf.archives.learned.base import LearnedArchiveBase
+from ribs_qdhf.pyribs_internals import dataset_of, ranker_of
+from ribs_qdhf.rows import Rows, State
 from ribs_qdhf.validation import Layout, layout_of
 
 
@@ -24,6 +25,17 @@ class _FeatureMemory:
 
     def recall(self, solutions: np.ndarray) -> np.ndarray:
         return np.array([self.features[solution.tobytes()] for solution in solutions])
+
+    def state_dict(self) -> State | None:
+        """Each solution's bytes and its features, or None if there are none."""
+        if not self.features:
+            return None
+        solutions = np.array([np.frombuffer(key, np.uint8) for key in self.features])
+        return {"solutions": solutions, "features": np.array(list(self.features.values()))}
+
+    def load_state_dict(self, state: State | None) -> None:
+        if state is not None:
+            self.note(state["solutions"], state["features"])
 
 
 class ResultKeeper:
@@ -45,8 +57,9 @@ class ResultKeeper:
         self._learned = learned
         self._field = field
         self._stored = layout_of(archive)
-        self._memory = None if field or "features" in self._stored else _FeatureMemory()
-        if self._memory and not archive.empty:
+        self._remembers = not field and "features" not in self._stored
+        self.memory = _FeatureMemory()
+        if self._remembers and not archive.empty:
             raise ValueError("The result archive holds elites without features, so they cannot be measured.")
 
     def layout(self) -> Layout:
@@ -58,12 +71,12 @@ class ResultKeeper:
         """Offers told rows."""
         measures = rows[self._field] if self._field else self._learned.encode(rows["features"])
         self.archive.add(measures=measures, **{name: rows[name] for name in self._stored})
-        if self._memory:
-            self._memory.note(rows["solution"].astype(self._stored["solution"][1]), rows["features"])
-            if len(self._memory.features) > 2 * len(self.archive) + 1000:
+        if self._remembers:
+            self.memory.note(rows["solution"].astype(self._stored["solution"][1]), rows["features"])
+            if len(self.memory.features) > 2 * len(self.archive) + 1000:
                 solutions = self.archive.data("solution")
-                features, self._memory.features = self._memory.recall(solutions), {}
-                self._memory.note(solutions, features)
+                features, self.memory.features = self.memory.recall(solutions), {}
+                self.memory.note(solutions, features)
 
     def follow(self, features: np.ndarray) -> None:
         """Re-inserts the elites under the new measures. ``features`` are those about to be added."""
@@ -71,31 +84,31 @@ class ResultKeeper:
             self.archive.follow(self._learned, features)
         elif self._field is None and not self.archive.empty:
             elites = self.archive.data(list(self._stored))
-            stored = self._memory.recall(elites["solution"]) if self._memory else elites["features"]
+            stored = self.memory.recall(elites["solution"]) if self._remembers else elites["features"]
             measures = self._learned.encode(stored)
             self.archive.clear()
             self.archive.add(measures=measures, **elites)
 
 
 class EmitterKeeper:
-    """Serves the stock emitters that need more than a grid gives. pyribs has no public way to either part."""
+    """Serves the stock emitters that need more than a grid gives."""
 
     def __init__(self, emitters: Sequence[EmitterBase], learned: LearnedArchiveBase) -> None:
-        rankers = [getattr(emitter, "_ranker", None) for emitter in emitters]
+        rankers = map(ranker_of, emitters)
         if any(isinstance(ranker, DensityRanker | NoveltyRanker | NSLCRanker) for ranker in rankers):
             learned.novelty_neighbors = learned.novelty_neighbors or 15
         self._bayesian: list[Any] = [e for e in emitters if isinstance(e, BayesianOptimizationEmitter)]
         self._learned = learned
-        self._memory = _FeatureMemory()
+        self.memory = _FeatureMemory()
 
     def add(self, rows: Rows) -> None:
         """Notes told rows."""
         if self._bayesian:
-            self._memory.note(rows["solution"], rows["features"])
+            self.memory.note(rows["solution"], rows["features"])
 
     def follow(self, features: np.ndarray) -> None:
         """Corrects the past measures to which Bayesian emitters fit their models."""
         for emitter in self._bayesian:
             if emitter.num_evals:
-                past = self._memory.recall(emitter._dataset["solution"])
-                emitter._dataset["measures"] = self._learned.encode(past)
+                past = dataset_of(emitter)
+                past["measures"] = self._learned.encode(self.memory.recall(past["solution"]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from threading import Thread
 from typing import Any
@@ -12,17 +12,18 @@ from numpy.typing import ArrayLike
 from ribs.archives import ArchiveBase
 from ribs.emitters import EmitterBase
 
-from ribs_qdhf.archives.learned import LearnedArchiveBase
+from ribs_qdhf.archives.learned.base import LearnedArchiveBase
 from ribs_qdhf.feedback.advice import Advice, advise
 from ribs_qdhf.feedback.judges import Judge
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.feedback.learner import Learner, Lesson
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.measures.pca import PCAMeasure
-from ribs_qdhf.rows import Rows, join, take
+from ribs_qdhf.pyribs_internals import asked_solutions, load_scheduler_state, scheduler_state
+from ribs_qdhf.rows import Rows, State, join, take
 from ribs_qdhf.schedulers.followers import EmitterKeeper, ResultKeeper
 from ribs_qdhf.schedulers.schedule import Schedule, plan_fits
-from ribs_qdhf.validation import Layout, check_array, check_count, check_rows, layout_of
+from ribs_qdhf.validation import Layout, check_array, check_count, check_numbers, check_rows, layout_of
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ class LearningScheduler:
             judgments = Judgments.none(self.learned_archive.data("features")[:0])
         check_array("the features of the judgments", judgments.features, (self.learned_archive.feature_dim,))
         self._learner = Learner(judge, judgments, active=active, seed=seed)
-        self._planned = plan_fits(schedule, budget, iterations)
+        self._plan = plan_fits(schedule, budget, iterations)
+        self._planned = dict(self._plan)  # The fits that are still to come.
 
         self._judged_fields = list(layout_of(self.learned_archive))
         self._stored = {k: v for member in self._members.values() for k, v in layout_of(member).items()}
@@ -111,7 +113,6 @@ class LearningScheduler:
             EmitterKeeper(emitters, self.learned_archive),
             *filter(None, [self._result]),
         ]
-        self._asked: tuple[str, np.ndarray] | None = None
         self._following_gradients = False
         self._wait = wait
         self._lesson: Future[Lesson] | None = None
@@ -137,20 +138,28 @@ class LearningScheduler:
         return self._learner.asked
 
     @property
+    def judgments_given(self) -> int:
+        """How many answers came from elsewhere."""
+        return self._learner.given
+
+    @property
+    def fit_is_overdue(self) -> bool:
+        """Whether a fit that was planned for an iteration before this one has not been made."""
+        return bool(self._due(self.iteration - 1))
+
+    @property
     def _stock(self) -> Any:
         return super()
 
     def ask(self) -> np.ndarray:
         """Returns the solutions to evaluate."""
-        self._asked = "ask", self._stock.ask()
-        return self._asked[1]
+        return self._stock.ask()
 
     def ask_dqd(self) -> np.ndarray:
         """Returns the solutions to evaluate with gradients."""
         if len(self._members) > 1:
             raise NotImplementedError("Gradients are not supported with several measures at once.")
-        self._asked = "ask_dqd", self._stock.ask_dqd()
-        return self._asked[1]
+        return self._stock.ask_dqd()
 
     def tell(self, objective: ArrayLike | None, features: ArrayLike, **fields: Any) -> None:
         """Reports on the solutions from :meth:`ask`, after fitting the measures if a fit is due.
@@ -201,11 +210,7 @@ class LearningScheduler:
 
     def finish_fits(self) -> None:
         """With ``wait=False``, waits for the fit in progress and any that are due. Call it at the end."""
-        while (
-            not self._wait
-            and (self._lesson or self._due(self.iteration - 1))
-            and len(self.learned_archive) >= 3
-        ):
+        while (self._lesson or self.fit_is_overdue) and len(self.learned_archive) >= 3:
             self._fit_if_due(self._no_batch(), block=True)
 
     def advice(self) -> Advice | None:
@@ -215,10 +220,37 @@ class LearningScheduler:
         """
         return advise(self.judgments, self.learned_archive.measure_dim)
 
+    def state_dict(self) -> State:
+        """The search between two iterations. A fit in progress is stored as overdue, and starts again."""
+        past = [total for moment, total in self._plan.items() if moment < self.iteration]
+        return scheduler_state(vars(self)) | {
+            "result_archive": self._result and self._result.archive,
+            "remembered": [follower.memory.state_dict() for follower in self._followers],
+            "learner": self._learner.state_dict(),
+            "iteration": self.iteration,
+            "fits": [asdict(fit) for fit in self.history],
+            "fit_is_overdue": self.fit_is_overdue,
+            "judgments_planned": max(past, default=0),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        """Goes on by this scheduler's own plan. If that is ahead of the stored one, a fit catches up."""
+        load_scheduler_state(self, state)
+        for follower, remembered in zip(self._followers, state["remembered"], strict=True):
+            follower.memory.load_state_dict(remembered)
+        self._learner.load_state_dict(state["learner"])
+        self.iteration = state["iteration"]
+        self.history = [Fit(**check_numbers("A fit", fit)) for fit in state["fits"]]
+        self._planned = {
+            moment: total
+            for moment, total in self._plan.items()
+            if moment >= self.iteration or state["fit_is_overdue"] or total > state["judgments_planned"]
+        }
+
     def _checked(self, after: str, objective: Any, features: Any, fields: dict[str, Any]) -> Rows:
-        if self._asked is None or self._asked[0] != after:
+        if (solutions := asked_solutions(self, after)) is None:
             raise RuntimeError(f"{after.replace('ask', 'tell')}() was called without calling {after}().")
-        told = {**fields, "solution": self._asked[1], "objective": objective, "features": features}
+        told = {**fields, "solution": solutions, "objective": objective, "features": features}
         return check_rows(self._told, told, self._finite)
 
     def _pass_on(self, tell: Any, rows: Rows, *jacobian: np.ndarray) -> None:
@@ -228,7 +260,6 @@ class LearningScheduler:
             measures = [
                 encoded if member is learned else rows[name] for name, member in self._members.items()
             ]
-            self._asked = None
             for follower in self._followers:
                 follower.add(rows)
             tell(rows["objective"], np.hstack(measures), *jacobian, **fields)

@@ -39,11 +39,17 @@ class QDHFScheduler(LearningScheduler, Scheduler):  # type: ignore[misc]
         learned_archive: The archive, or its member with learned measures.
     """
 
+    state_tag = "qdhf scheduler"
+
 
 class QDHFBanditScheduler(LearningScheduler, BanditScheduler):  # type: ignore[misc]
     """:class:`QDHFScheduler` with bandit selection of emitters. It also takes ``num_active``, ``reselect``
     and ``zeta``, as :class:`~ribs.schedulers.BanditScheduler` does."""
 
+    state_tag = "qdhf bandit scheduler"
+
 
 class QDHFBayesianScheduler(LearningScheduler, BayesianOptimizationScheduler):  # type: ignore[misc]
     """:class:`QDHFScheduler` for Bayesian emitters with an ``upscale_schedule``, which it carries out."""
+
+    state_tag = "qdhf bayesian scheduler"

@@ -8,8 +8,9 @@ from ribs.archives import ArchiveBase
 
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.measures.base import MeasureModel
-from ribs_qdhf.storage.files import CHECKPOINT
-from ribs_qdhf.storage.snapshot import load_snapshot, save_snapshot
+from ribs_qdhf.storage.declarations import BLANKS, declaration_of
+from ribs_qdhf.storage.files import CHECKPOINT, as_storage_error
+from ribs_qdhf.storage.snapshot import Snapshot, load_snapshot
 
 
 class SavedArchive(NamedTuple):
@@ -22,16 +23,27 @@ class SavedArchive(NamedTuple):
 def save_archive(
     path: str | os.PathLike[str], archive: ArchiveBase, judgments: Judgments | None = None
 ) -> None:
-    """Writes the archive, with its model and reserve, and the judgments to one npz file, atomically."""
+    """Writes the archive, with its model and reserve, and the judgments to one npz file, atomically.
+
+    Raises:
+        StorageError: If :func:`load_archive` could not read it back. Nothing is then written.
+    """
     if not isinstance(archive, ArchiveBase):
         raise TypeError(
             f"Expected an archive, such as scheduler.archive, but got a {type(archive).__name__}."
         )
-    save_snapshot(path, {"archive": archive, "judgments": judgments}, {})
+    snapshot = Snapshot(
+        {"archive": archive, "judgments": None if judgments is None else judgments.state_dict()}, {}
+    )
+    # A reader can pass one model.
+    models = [each for each in snapshot.kinds.values() if isinstance(each, MeasureModel)]
+    own = next((each for each in models if declaration_of(each).tag not in BLANKS), None)
+    snapshot.check_readable({"archive": None}, {}, own)
+    snapshot.save(path)
 
 
 def load_archive(path: str | os.PathLike[str], *, model: MeasureModel | None = None) -> SavedArchive:
-    """Reads what :func:`save_archive` wrote, or the last checkpoint of a run folder.
+    """Reads what :func:`save_archive` wrote, or the last checkpoint of a run folder. It only reads data.
 
     Args:
         model: Needed if the archive's model is a torch module or a class of your own, since the file holds no
@@ -42,4 +54,8 @@ def load_archive(path: str | os.PathLike[str], *, model: MeasureModel | None = N
         raise FileNotFoundError(
             f"{path} has no {CHECKPOINT}. A study keeps none for finished runs: read their elites.npz."
         )
-    return SavedArchive(**load_snapshot(file, ["archive", "judgments"], {}, examples=model))
+    archive, judgments = load_snapshot(file, {"archive": None, "judgments": None}, {}, model).values()
+    with as_storage_error(file):
+        if not isinstance(archive, ArchiveBase):
+            raise ValueError(f"It holds a {type(archive).__name__}, and no archive.")
+        return SavedArchive(archive, None if judgments is None else Judgments.from_state(judgments))

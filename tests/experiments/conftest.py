@@ -17,7 +17,8 @@ def scratch(tmp_path, monkeypatch):
     """An empty working directory, with user_tasks importable here and in child processes."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(HERE)
-    monkeypatch.setenv("PYTHONPATH", str(HERE), prepend=os.pathsep)
+    for folder in (HERE, HERE.with_name("fixtures")):
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
 
 @pytest.fixture

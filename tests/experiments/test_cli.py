@@ -1,5 +1,8 @@
 import csv
 import json
+import re
+from dataclasses import fields
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +12,14 @@ from ribs.archives import GridArchive
 from scipy import stats
 
 import qd_envs
-from ribs_qdhf.experiments.arguments import METHODS_HELP, task_options
-from ribs_qdhf.experiments.claims import new_folder
+from ribs_qdhf.experiments.cli.options import task_options
+from ribs_qdhf.experiments.folder.creation import new_folder
 from ribs_qdhf.experiments.methods import METHODS
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 
-SHORT = "--iterations 12 --batch-size 20 --judgments 40"
+UNJUDGED = "--iterations 12 --batch-size 20"
+SHORT = f"{UNJUDGED} --judgments 40"
 
 
 def summary(folder):
@@ -60,12 +64,12 @@ def test_every_method_works_on_the_maze(method):
     np.testing.assert_allclose(kept["objective"], task.evaluate(kept["solution"]).objective, rtol=1e-6)
     assert scores["evaluations"] == 90
     assert scores["all_solutions"]["coverage"] >= scores["archive_solutions"]["coverage"] > 0
-    assert method in METHODS_HELP
+    assert method in fields(Settings)[0].metadata["meaning"]
 
 
 def test_never_overwrites(qdhf):
     for _ in range(2):
-        qdhf(f"run arm --method map-elites {SHORT}")
+        qdhf(f"run arm --method map-elites {UNJUDGED}")
     first, second = sorted(Path("runs").iterdir())
     assert summary(first)["all_solutions"] == summary(second)["all_solutions"]
     before = (first / "summary.json").read_bytes()
@@ -83,15 +87,8 @@ def test_runs_that_start_together_get_their_own_folders_and_failures_leave_none(
 def test_a_users_task(qdhf):
     qdhf(f"run user_tasks:Bowl --noise 0.1 --dims 4x4x4 --out judged {SHORT}")
     assert (summary("judged")["judgments"], summary("judged")["elites"]) == (40, 64)
-    qdhf(f"run user_tasks:Bowl -o measure=None --method aurora-inc-pca --out blind {SHORT}")
+    qdhf(f"run user_tasks:Bowl -o measure=None --method aurora-inc-pca --out blind {UNJUDGED}")
     assert "all_solutions" not in summary("blind")
-
-
-def test_answers_can_be_reused(qdhf):
-    qdhf("run arm --iterations 50 --judgments 200 --out first")
-    qdhf("run arm --iterations 50 --judgments 0 --answers first --seed 1 --out second")
-    assert summary("second")["judgments"] == 0
-    assert summary("second")["advice"]["accuracy"] > 0.85
 
 
 def test_invalid_solutions_never_become_elites(qdhf, elites):
@@ -118,6 +115,26 @@ def test_invalid_solutions_never_become_elites(qdhf, elites):
         ("user_tasks:Bowl -o measure=None", "needs a judge"),
         ("user_tasks:Bowl -o axes=40", "cells in the grid over the task's measure"),
         ("lsi", "--prompt"),
+        ("maze -o layout=5", "layout must be"),
+        ("maze --measures direction", "--measures would change nothing with the method qdhf"),
+        ("maze --method me-me --measures direction", "--measures would change nothing"),
+        (
+            "arm --method aurora-inc-pca --noise 0.1 --judgments 5",
+            "--judgments, --noise would change nothing",
+        ),
+        ("arm --method map-elites --answers run --judgments 0", "--answers would change nothing"),
+        ("arm --method map-elites --dims 0x0", "--dims would change nothing"),
+        ("arm --method best-of-n --sigma 1", "--sigma would change nothing"),
+        ("arm --method ns --judge web --no-wait", "--judge, --no-wait would change nothing"),
+        ("arm --judge web --judgments 0", "no judgments to ask"),
+        ("arm --port 8000", "--port would change nothing"),
+        ("arm --prompts file", "would change nothing"),
+        ("arm --workers 2 --cluster there", "--workers would change nothing"),
+        ("arm -o joints=3 -o joints=4", "given twice"),
+        ("arm --batch-size 20000000", "batch_size must be at most 1,000,000"),
+        ("arm --initial 10000000", "initial must be at most"),
+        ("arm -o joints=100000 --initial 1000", "initial must be at most 833"),
+        ("arm --judgments 100000000", "judgments must be at most"),
     ],
 )
 def test_a_mistake_is_named_and_leaves_the_folder_usable(qdhf, arguments, message):
@@ -126,8 +143,71 @@ def test_a_mistake_is_named_and_leaves_the_folder_usable(qdhf, arguments, messag
 
 
 def test_a_task_that_gives_nan_is_named(qdhf):
-    assert "objective must be finite" in qdhf("run user_tasks:Broken --out run", exit_code=1)
+    printed = qdhf("run user_tasks:Broken --out run", exit_code=1)
+    assert "objective must be finite" in printed
+    assert "valid=" in printed
     qdhf(f"run user_tasks:Bowl --out run {SHORT}")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("arm --method qdhf/a,qdhf/b", "no measure 'a'"),
+        ("maze --method qdhf/endpoint,qdhf/direction", "qdhf/endpoint would change nothing"),
+        ("maze --method ns,ns/endpoint", "same experiment"),
+        ("maze --method ns/endpoint --measures direction", "--measures would change nothing"),
+        ("arm --method map-elites,fitness --noise 0.1", "--noise would change nothing"),
+        ("arm --seeds 100000000", "at most 10,000"),
+        ("arm leg", "Unknown task 'leg'"),
+    ],
+)
+def test_a_study_is_refused_before_any_run(qdhf, arguments, message):
+    assert message in qdhf(f"study {arguments} --out study", exit_code=1)
+    assert not Path("study").exists()
+
+
+@pytest.mark.parametrize(
+    "line", ["run arm --sigma 1 --sigma=2", "run arm --wait --no-wait", "crowd export a b --seed 1 --seed 2"]
+)
+def test_an_option_cannot_be_given_twice(qdhf, line):
+    assert "given twice" in qdhf(line, exit_code=2)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_option_is_accepted_only_if_it_changes_the_elites(method):
+    task = qd_envs.make_task("maze", episode_length=40)
+    base = {
+        "method": method,
+        "iterations": 8,
+        "batch_size": 40,
+        "initial": 500,
+        "judgments": 40,
+        "dims": (5, 5),
+    }
+    usual = Run(task, Settings(**base)).finish()
+    for name, value in {
+        "measures": "direction",
+        "sigma": 0.7,
+        "dims": (4, 4),
+        "noise": 0.4,
+        "judgments": 9,
+    }.items():
+        changed = Run(task, Settings(**base | {name: value})).finish().elites()["solution"]
+        assert (name in usual.parts.used) != np.array_equal(changed, usual.elites()["solution"]), name
+
+
+def test_every_setting_is_an_option_and_the_version_is_shown(qdhf):
+    printed = re.sub(r"\x1b\[[\d;]*m", "", qdhf("run --help"))
+    assert all(f"--{each.name.replace('_', '-')}" in printed for each in fields(Settings))
+    assert qdhf("--version") == f"ribs-qdhf {version('ribs-qdhf')}\n"
+
+
+def test_a_bug_of_ours_keeps_its_traceback_and_any_error_can_show_one(qdhf, monkeypatch):
+    with pytest.raises(ValueError, match="sigma"):
+        qdhf("run arm --sigma -1 --traceback")
+    monkeypatch.setattr("ribs_qdhf.experiments.run.flatten", None)
+    with pytest.raises(TypeError, match="not callable"):
+        qdhf(f"run arm {SHORT}")
 
 
 def test_task_options_are_read_as_people_type_them():

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import user_code
 
 import qd_envs
 from ribs_qdhf import load_archive
-from ribs_qdhf.experiments.checkpoint import read_checkpoint, write_checkpoint
+from ribs_qdhf.experiments import interrupts
+from ribs_qdhf.experiments.folder.checkpoint import Checkpoint
 from ribs_qdhf.experiments.methods import METHODS
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
@@ -39,9 +41,9 @@ def test_a_checkpoint_holds_all_the_state(name, method, tmp_path):
     whole = Run(task, settings)
     for _ in range(6):
         whole.step()
-    write_checkpoint(tmp_path, whole)
+    Checkpoint(tmp_path, whole).save()
     resumed = Run(qd_envs.make_task(name, **TASKS[name]), settings)
-    read_checkpoint(tmp_path, resumed)
+    Checkpoint(tmp_path, resumed).load()
     assert resumed.iteration == 6
     np.testing.assert_equal(resumed.finish().elites(), whole.finish().elites())
     assert resumed.metrics == whole.metrics
@@ -68,6 +70,53 @@ def test_resumes_exactly_and_asks_nothing_twice(qdhf, spawn, elites, fate, every
     qdhf("resume cut")
     np.testing.assert_equal(elites("cut"), elites("whole"))
     assert Path("questions").read_text() == questions
+
+
+@pytest.mark.parametrize("method", user_code.METHODS)
+def test_a_users_model_or_emitter_resumes_exactly(method, tmp_path):
+    task = qd_envs.make_task("arm", joints=3)
+    settings = Settings(
+        f"user_code:{method}", iterations=12, batch_size=8, initial=8, judgments=20, dims=(4, 4)
+    )
+    run = Run(task, settings)
+    while not run.finished:
+        run.step()
+        Checkpoint(tmp_path, run).save()
+        Checkpoint(tmp_path, run := run.afresh()).load()
+    np.testing.assert_equal(run.elites(), Run(task, settings).finish().elites())
+
+
+def test_what_could_not_be_resumed_is_refused_when_first_saved(qdhf):
+    import user_tasks
+
+    printed = qdhf("run arm --method user_tasks:opaque --iterations 3 --out run", exit_code=1)
+    assert "Cannot save the count at run/scheduler/emitters/0/steps" in printed
+    assert not any(Path("run").glob("[!.]*"))
+    printed = qdhf("run arm --method user_tasks:late_stranger --iterations 3 --out run", exit_code=1)
+    assert "Cannot save the Namespace" in printed
+    assert load_archive("run", model=user_tasks.LateStranger()).archive.empty
+
+
+def test_an_emitter_may_declare_its_state(qdhf, elites):
+    command = "run arm --method user_tasks:declared --batch-size 5"
+    qdhf(f"{command} --iterations 9 --out whole")
+    qdhf(f"{command} --iterations 4 --out parts")
+    qdhf("resume parts --iterations 9")
+    np.testing.assert_equal(elites("parts"), elites("whole"))
+
+
+def test_an_interrupt_does_not_use_os_kill_which_is_fatal_on_windows(monkeypatch):
+    monkeypatch.delattr(signal, "pthread_kill")
+    monkeypatch.delattr(os, "kill")
+    monkeypatch.setattr(interrupts, "_GRACE_SECONDS", 0.01)
+
+    def ignore_a_request():
+        with interrupts.stop_requests():
+            signal.raise_signal(signal.SIGINT)
+            wait_for("nothing")
+
+    with pytest.raises(KeyboardInterrupt):
+        ignore_a_request()
 
 
 def test_a_second_process_is_refused_and_a_stuck_one_can_be_stopped(qdhf, spawn):
@@ -116,31 +165,34 @@ def test_checkpoints_of_format_1_open_and_go_on(name, method, count, total, tmp_
     shutil.copy(FIXTURE.with_name("format-1-checkpoints") / f"{name}_{method}.npz", "checkpoint.npz")
     task = qd_envs.make_task(name, **{"arm": {"joints": 3}, "maze": {"episode_length": 5}}.get(name, {}))
     run = Run(task, Settings(method, iterations=8, batch_size=8, initial=8, judgments=20, dims=(4, 4)))
-    read_checkpoint(tmp_path, run)
+    Checkpoint(tmp_path, run).load()
     objective = run.elites()["objective"]
     assert (run.iteration, len(objective), objective.sum()) == (3, count, pytest.approx(total))
     assert run.finish().evaluations == 64
 
 
-def test_a_run_does_not_go_on_over_other_walls(qdhf):
+def test_a_run_keeps_its_own_walls(qdhf, elites, monkeypatch):
     walls = Path("walls.csv")
     command = "study maze -o layout=walls.csv --method fitness --iterations 2 --seeds"
     walls.write_text("0.2,0.5,0.8,0.5")
     qdhf(f"{command} 1 --out study")
     qdhf("run maze -o layout=walls.csv --method fitness --iterations 2 --out run")
+    qdhf("run maze -o layout=walls.csv --method fitness --iterations 5 --out whole")
     walls.write_text("0.2,0.3,0.8,0.3")
-    assert "other walls" in qdhf("resume run", exit_code=1)
-    assert "other walls" in qdhf("crowd export run sheet", exit_code=1)
-    assert "other walls" in qdhf(f"{command} 2 --out study", exit_code=1)
-    walls.write_text("0.2,0.5,0.8,0.5")
-    qdhf("resume run")
+    assert "another layout" in qdhf(f"{command} 2 --out study", exit_code=1)
+    Path("elsewhere").mkdir()
+    Path("run").rename("elsewhere/moved")
+    monkeypatch.chdir("elsewhere")
+    qdhf("crowd export moved sheet --count 2")
+    qdhf("resume moved --iterations 5")
+    np.testing.assert_equal(elites("moved"), elites("../whole"))
 
 
 @pytest.mark.parametrize(("name", "value", "text"), [("quad", "true", '"no"'), ("hidden_sizes", "[]", '""')])
 def test_an_option_that_was_stored_as_text_keeps_its_meaning(qdhf, elites, name, value, text):
     qdhf(f"run maze -o {name}={value} --method fitness --iterations 2 --out run")
     expected = elites("run")
-    stored = Path("run/run.json").read_text()
+    stored = Path("run/run.json").read_text().replace('"format_version": 2', '"format_version": 1')
     assert f'"{name}": {value}' in stored
     Path("run/run.json").write_text(stored.replace(f'"{name}": {value}', f'"{name}": {text}'))
     for file in ("summary.json", "checkpoint.npz"):
@@ -169,8 +221,8 @@ def test_a_truncated_file_is_named_and_nothing_changes(stored, qdhf, name, share
 
 
 def test_a_newer_format_is_refused(stored, qdhf):
-    (stored / "run.json").write_text(json.dumps({"format_version": 2}))
-    assert "format version 2" in qdhf("resume stored", exit_code=1)
+    (stored / "run.json").write_text(json.dumps({"format_version": 3}))
+    assert "format version 3" in qdhf("resume stored", exit_code=1)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(stored, qdhf, monkeypatch):

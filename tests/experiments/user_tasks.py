@@ -1,5 +1,7 @@
 """Tasks as users would write them."""
 
+import argparse
+import itertools
 import os
 import signal
 import time
@@ -9,7 +11,7 @@ import numpy as np
 
 from qd_envs import Evaluation
 from qd_envs.arm import ArmTask
-from ribs_qdhf import DistanceJudge
+from ribs_qdhf import DistanceJudge, MutationEmitter
 
 
 class Bowl:
@@ -72,3 +74,71 @@ class Doomed(ArmTask):
                 f"{row.tolist()}\n" for row in np.column_stack([rows["objective"] for rows in items])
             )
         return DistanceJudge("endpoint")(*items)
+
+
+class Flaky(Bowl):
+    """Returns lists. Those below `floor` on the first axis fail, as do the first `outage` batches."""
+
+    def __init__(self, floor=0.0, outage=0):
+        self.measure_ranges = {"a": [(-2, 2)] * 2, "b": [(-2, 2)]}
+        self.floor, self.outage = floor, outage
+
+    def evaluate(self, solutions):
+        valid = (solutions[:, 0] > self.floor) & (self.outage <= 0)
+        self.outage -= 1
+        values = np.where(valid[:, None], solutions, np.nan)
+        measures = {"a": values[:, :2].tolist(), "b": values[:, 2:3].tolist()}
+        return Evaluation((100 - (values**2).sum(axis=1)).tolist(), values.tolist(), measures, valid.tolist())
+
+
+class Opaque(MutationEmitter):
+    """Its counter keeps its state in C."""
+
+    def __init__(self, archive, parts):
+        super().__init__(
+            archive,
+            mutate=None,
+            sigma=0.1,
+            initial_solutions=parts.initial,
+            batch_size=parts.settings.batch_size,
+            seed=0,
+        )
+        self.steps = itertools.count()
+
+    def ask(self):
+        return super().ask() + 0.01 * next(self.steps)
+
+
+class Declared(Opaque):
+    def state_dict(self):
+        self.steps = itertools.count(step := next(self.steps))
+        return {"base": super().state_dict(), "step": step}
+
+    def load_state_dict(self, state):
+        super().load_state_dict(state["base"])
+        self.steps = itertools.count(state["step"])
+
+
+def opaque(parts, emitter=Opaque):
+    archive = parts.grid("endpoint")
+    return parts.hand_made(archive, ["endpoint"], emitter(archive, parts))
+
+
+def declared(parts):
+    return opaque(parts, Declared)
+
+
+class LateStranger:
+    """Only once fitted does it hold an object of another module's class."""
+
+    needs_judgments = False
+
+    def fit(self, features, triplets):
+        self.fitted = argparse.Namespace(mean=features.mean(axis=0))
+
+    def transform(self, features):
+        return (features - self.fitted.mean)[:, :2]
+
+
+def late_stranger(parts):
+    return parts.learned(parts.spread(model=LateStranger()), judged=False)

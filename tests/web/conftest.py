@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from ribs_qdhf.web.judge import WebJudge
+from ribs_qdhf.web.judging.web_judge import WebJudge
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -80,7 +80,7 @@ class Study:
         future = Future()
         sides = self.sides(count, start)[0]
         Thread(target=lambda: future.set_result(self.judge(*sides)), daemon=True).start()
-        while not future.done() and not self.judge._desk._round:
+        while not future.done() and not self.judge._dealer._round:
             time.sleep(0.002)
         return future
 

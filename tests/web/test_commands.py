@@ -13,11 +13,11 @@ from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 import qd_envs
+from qd_envs.task import FullTask
 from ribs_qdhf import load_archive
+from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.experiments.cli import app
-from ribs_qdhf.experiments.showing import show_function
-from ribs_qdhf.feedback.media import encode
-from ribs_qdhf.feedback.store import AnswerStore
+from ribs_qdhf.media import encode
 
 # The scripted participant sees only the pictures: it finds the red tip of each arm.
 LOOK = """async () => {
@@ -159,4 +159,4 @@ def test_a_blind_study_of_two_runs_prints_its_tally(qdhf, runs, tmp_path):
 @pytest.mark.parametrize("name", ["arm", "maze", "gauntlet"])
 def test_the_built_in_tasks_can_be_shown(name):
     task = qd_envs.make_task(name)
-    assert encode(show_function(task)(task.initial_solutions(1, 0)[0])).type == "image/png"
+    assert encode(FullTask(task).show(task.initial_solutions(1, 0)[0])).type == "image/png"

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from ribs_qdhf import Judgments
-from ribs_qdhf.feedback.store import AnswerStore
+from ribs_qdhf.answers.store import AnswerStore
 
 
 def as_judgments(study, answers):
@@ -130,7 +130,7 @@ def test_a_couple_of_repeats_bridge_a_fit(study):
 
 @pytest.mark.parametrize(("noticed_after", "extra"), [(0, 4), (60, 0)])
 def test_second_opinions_bridge_a_fit_that_is_long_enough_to_notice(study, monkeypatch, noticed_after, extra):
-    monkeypatch.setattr("ribs_qdhf.web.desk._NOTICED_SECONDS", noticed_after)
+    monkeypatch.setattr("ribs_qdhf.web.judging.dealer._NOTICED_SECONDS", noticed_after)
     asked = study.ask(9)
     settled = {card["id"] for card in study.answer("Ada", 50)}
     asked.result(5)
@@ -140,7 +140,7 @@ def test_second_opinions_bridge_a_fit_that_is_long_enough_to_notice(study, monke
 
 
 def test_a_new_round_replaces_a_second_opinion_held_in_reserve(study, monkeypatch):
-    monkeypatch.setattr("ribs_qdhf.web.desk._NOTICED_SECONDS", 0)
+    monkeypatch.setattr("ribs_qdhf.web.judging.dealer._NOTICED_SECONDS", 0)
     asked = study.ask(3)
     settled = {card["id"] for card in study.answer("Ada", 3)}
     asked.result(5)
@@ -150,7 +150,7 @@ def test_a_new_round_replaces_a_second_opinion_held_in_reserve(study, monkeypatc
 
 
 def test_a_waiting_page_hears_of_a_new_round_and_of_the_last_answer_without_polling(study, monkeypatch):
-    monkeypatch.setattr("ribs_qdhf.web.judging.POLL_SECONDS", 60)
+    monkeypatch.setattr("ribs_qdhf.web.judging.routes.POLL_SECONDS", 60)
     path = f"api/bell?heard={study.sync('Ada')['rings']}"
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(study.client.get, path)
@@ -159,10 +159,10 @@ def test_a_waiting_page_hears_of_a_new_round_and_of_the_last_answer_without_poll
         study.ask(2)
         assert waiting.result().is_success
     assert study.client.get(path).is_success  # A ring between the reply and the wait is not missed.
-    study.judge._desk.budget, path = 2, f"api/bell?heard={study.sync('Ada')['rings']}"
+    study.judge._dealer.budget, path = 2, f"api/bell?heard={study.sync('Ada')['rings']}"
     study.answer("Ada", 2)
     assert study.client.get(path).is_success
-    assert study.judge._desk.bell.listeners == 0
+    assert study.judge._dealer.announcer.listeners == 0
 
 
 def test_enough_ends_this_round_and_later_ones(study):
@@ -285,7 +285,7 @@ def test_a_fault_in_show_reaches_the_caller(new_study):
 def test_without_the_extra_the_error_names_it_and_crowd_work_still_imports():
     script = (
         "import sys; sys.modules['fastapi'] = sys.modules['uvicorn'] = None\n"
-        "import ribs_qdhf.feedback.crowd; print('ok'); import ribs_qdhf.web.judge"
+        "import ribs_qdhf.answers.crowd_sheets; print('ok'); import ribs_qdhf.web.judging.web_judge"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout == "ok\n"

@@ -11,7 +11,7 @@ from ribs.emitters import GaussianEmitter
 from ribs.schedulers import Scheduler
 
 from ribs_qdhf import QDHFScheduler, SpreadArchive
-from ribs_qdhf.web.snapshots import Snapshot
+from ribs_qdhf.web.gallery.snapshot import Snapshot
 
 
 def scheduler_for(judge, **options):

@@ -6,8 +6,8 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from ribs_qdhf.feedback.media import encode, solution_id
-from ribs_qdhf.web import renderer
+from ribs_qdhf.media import encode, solution_id
+from ribs_qdhf.web.server import renderer
 
 PIXELS = np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from ribs_qdhf.web.blind import BlindStudy, Grid, Pair
-from ribs_qdhf.web.gallery import Gallery
+from ribs_qdhf.web.blind.study import BlindStudy, Grid, Pair
+from ribs_qdhf.web.gallery.gallery import Gallery
 
 HOSTILE = '<img src=x onerror="document.title=1">'
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
@@ -103,7 +103,7 @@ def test_an_answer_whose_pictures_are_gone_is_not_taken_back(study, new_page):
     page.keyboard.press("ArrowLeft")
     saved(page, 1)
     asked.result(5)
-    study.judge._desk.items.clear()  # As after a restart.
+    study.judge._dealer.items.clear()  # As after a restart.
     page.reload()
     saved(page, 1)
     page.keyboard.press("u")

@@ -10,17 +10,27 @@ from rich.table import Table
 from qd_envs.lsi import LatentIlluminationTask
 from qd_envs.lsi.cppn import CppnGenerator
 from qd_envs.lsi.similarity import SimilarityModel
-from ribs_qdhf.experiments import arguments, baselines, claims
-from ribs_qdhf.experiments import folder as files
+from ribs_qdhf.experiments.folder import creation, files
+from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.images.comparison import TABLE, compare
 from ribs_qdhf.experiments.images.prompts import read_prompts
+from ribs_qdhf.experiments.methods import baselines
 from ribs_qdhf.experiments.session import Options, run_in_folder
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
+from ribs_qdhf.experiments.unused_settings import check_all_used
 from ribs_qdhf.storage.files import FORMAT_VERSION, write_json
 
 BATCH, BY_PROMPT, METRICS = "batch.json", "prompts.csv", "comparison.json"
 BASELINES = "_baselines"  # No prompt's folder has an underscore.
+
+
+def prompt_tasks(spec: TaskSpec, prompts_file: Path) -> dict[str, TaskSpec]:
+    """The task for each prompt in a file."""
+    return {
+        prompt: TaskSpec(spec.name, {**spec.options, "prompt": prompt})
+        for prompt in read_prompts(prompts_file)
+    }
 
 
 def run_prompts(
@@ -30,7 +40,7 @@ def run_prompts(
     overrides: dict[str, Any],
     *,
     other_model: str | None = None,
-    console: Console = arguments.console,
+    console: Console | None = None,
 ) -> list[dict[str, Any]]:
     """Runs each prompt in a folder of its own, and returns each method's metrics, averaged over the prompts.
 
@@ -40,22 +50,24 @@ def run_prompts(
         overrides: Fields of :class:`Settings`, in place of the task's own.
         other_model: An image encoder, not the judge, under which to measure distances too.
     """
-    prompts = read_prompts(prompts_file)
+    console = console or Console(highlight=False, markup=False, emoji=False)
+    tasks = prompt_tasks(spec, prompts_file)
+    prompts, specs = list(tasks), list(tasks.values())
     if not (folder / BATCH).exists():
-        claims.check_unused(folder)
-    specs = [TaskSpec(spec.name, {**spec.options, "prompt": prompt}) for prompt in prompts]
+        creation.check_unused(folder)
     first: Any = specs[0].build()
     for prompt in prompts:
         first.check_prompt(prompt)  # Now, and not hours into the batch.
     settings = Settings.for_task(first, **overrides)
+    check_all_used(first, {**overrides, "dims": None})  # The baselines use dims in any case.
     other = None if other_model is None else first.load_similarity(other_model)
 
-    with claims.locked(folder):
+    with creation.locked(folder):
         write_json(folder / BATCH, {"format_version": FORMAT_VERSION, "prompts": prompts})
-        places = [folder / claims.distinct_name(prompt) for prompt in prompts]
+        places = [folder / creation.distinct_name(prompt) for prompt in prompts]
         for one, place in zip(specs, places, strict=True):
             if (place / files.RUN).exists():
-                files.check_same_run(place, one, settings)
+                Manifest.read(place, trust=True).check_same_run(one, settings)
         if left := sum(_finished(place, other_model) is None for place in places):
             images = left * (1 + len(baselines.METHODS)) * settings.evaluations
             console.print(f"Prompts to do: {left}. With the baselines, up to {first.describe_cost(images)}")

@@ -12,9 +12,10 @@ from rich.progress import track
 from qd_envs.arranging import arrange
 from qd_envs.lsi import LatentIlluminationTask, pictures
 from qd_envs.lsi.similarity import SimilarityModel
-from ribs_qdhf.experiments import baselines
-from ribs_qdhf.experiments import folder as files
+from ribs_qdhf.experiments.folder import files
+from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.images.metrics import gallery_metrics
+from ribs_qdhf.experiments.methods import baselines
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.rows import Rows, take
@@ -67,8 +68,7 @@ def compare(
 
 
 def _read(folder: Path) -> tuple[Settings, Rows]:
-    with np.load(folder / files.ELITES) as elites:
-        return files.read_run(folder)[1], dict(elites)
+    return Manifest.read(folder, trust=True).settings, files.read_elites(folder)  # It builds nothing.
 
 
 def _best(

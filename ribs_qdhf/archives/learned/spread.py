@@ -1,0 +1,139 @@
+"""An archive without cells or bounds, whose elites are evenly spread over learned measures."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ribs_qdhf.archives.capacity_archive import CapacityArchive
+from ribs_qdhf.archives.learned.base import LearnedArchiveBase, with_features
+from ribs_qdhf.archives.sampling import check_sample, frontier_chances, roulette
+from ribs_qdhf.measures.base import MeasureModel
+from ribs_qdhf.neighbors import PointTree, Spacing
+from ribs_qdhf.rows import Rows, State, take
+from ribs_qdhf.validation import check_array, check_count
+
+MAX_CAPACITY = 200_000
+
+
+class SpreadArchive(LearnedArchiveBase, CapacityArchive):
+    """Keeps ``capacity`` elites evenly spread over learned measures, whatever shape they cover.
+
+    Every new solution goes in. If that makes one too many, the worse of the two closest elites goes out. So
+    no room is spent on regions that nothing reaches, as it is in the corners of a grid.
+
+    Args:
+        feature_dim: The number of features per solution.
+        capacity: The most elites.
+        measure_dim: The number of learned axes.
+        model: The measure model. The default is a :class:`TripletMeasure`.
+        selection: How :meth:`sample_elites` draws. ``"frontier"`` favours elites that have room around them
+            and have seldom been drawn, and takes a fifth of its draws from the best fifth. ``"uniform"``
+            draws as pyribs does.
+        align: Whether each fit's axes are turned to match the last one's.
+        reserve: How many displaced elites to keep and offer again at a fit. The default is ``capacity``.
+        options: ``solution_dim``, ``extra_fields``, ``seed``, ``qd_score_offset`` and dtypes, as for a grid.
+    """
+
+    state_tag = "spread archive"
+
+    def __init__(
+        self,
+        *,
+        feature_dim: int,
+        capacity: int = 2500,
+        measure_dim: int = 2,
+        model: MeasureModel | None = None,
+        selection: Literal["frontier", "uniform"] = "frontier",
+        align: bool = True,
+        reserve: int | None = None,
+        **options: Any,
+    ) -> None:
+        capacity = check_count("capacity", capacity, maximum=MAX_CAPACITY)
+        measure_dim = check_count("measure_dim", measure_dim)
+        if selection not in ("frontier", "uniform"):
+            raise ValueError(f"selection must be 'frontier' or 'uniform', but got {selection!r}.")
+        CapacityArchive.__init__(
+            self, capacity=capacity, measure_dim=measure_dim, **with_features(feature_dim, options)
+        )
+        self._known_spacing: Spacing | None = None
+        self._draws = np.zeros(capacity)
+        self._selection = selection
+        self._start_learning(model, capacity if reserve is None else reserve, align, options.get("seed"))
+
+    @property
+    def lower_bounds(self) -> np.ndarray:
+        """``(measure_dim,)`` the lowest measures of the elites, for plots and rankers. -1 while empty."""
+        return np.full(self.measure_dim, -1.0) if self.empty else self.data("measures").min(axis=0)
+
+    @property
+    def upper_bounds(self) -> np.ndarray:
+        """``(measure_dim,)`` the highest measures of the elites. 1 while empty."""
+        return np.full(self.measure_dim, 1.0) if self.empty else self.data("measures").max(axis=0)
+
+    def retrieve(self, measures: ArrayLike) -> tuple[np.ndarray, Rows]:
+        """Returns all True, and the elite nearest to each of ``(n, measure_dim)`` measures."""
+        check_sample(len(self), 1, replace=True)
+        measures = check_array("measures", measures, (self.measure_dim,))
+        _, nearest = PointTree(self.data("measures")).nearest(measures)
+        return self._store.retrieve(nearest)
+
+    def retrieve_single(self, measures: ArrayLike) -> tuple[bool, dict[str, Any]]:
+        """Returns True, and the elite nearest to ``(measure_dim,)`` measures."""
+        return True, take(self.retrieve(np.asarray(measures)[None])[1], 0)
+
+    def sample_elites(self, n: Any, replace: bool = True) -> Rows:
+        """Draws ``n`` elites, as ``selection`` says."""
+        check_sample(len(self), n, replace)
+        if self._selection == "frontier":
+            chances = frontier_chances(self._spacing.gaps, self._draws[: len(self)], self._spacing.objective)
+        else:
+            chances = np.ones(len(self))
+        drawn = roulette(self._rng, chances, n, replace)
+        np.add.at(self._draws, drawn, 1)
+        return self._rows(drawn)
+
+    def state_dict(self) -> State:
+        """The elites, how often each was drawn, the models and the reserve."""
+        state = self._learning_state(super().state_dict())
+        state["options"]["selection"] = self._selection
+        return state | {"draws": self._draws[: len(self)]}
+
+    @classmethod
+    def blank_for(cls, state: State) -> Self:
+        options = cls._learning_options(state, cls._options_for(state))
+        return cls(selection=state["options"]["selection"], **options)
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._load_learning(state)
+        self._draws[: len(self)] = check_array("draws", state["draws"], (), rows=len(self))
+        self._known_spacing = None
+
+    @property
+    def _spacing(self) -> Spacing:
+        """Made on first use, so that an archive that is loaded only to be read never pays for it."""
+        if self._known_spacing is None:
+            self._known_spacing = Spacing(self.capacity, self.measure_dim)
+            self._known_spacing.offer(*self.data(["measures", "objective"], "tuple"))
+        return self._known_spacing
+
+    def _rows(self, slots: ArrayLike) -> Rows:
+        return self._store.retrieve(slots)[1]
+
+    def _offer(self, rows: Rows) -> tuple[np.ndarray, Rows]:
+        slots, holders, status, value = self._spacing.offer(rows["measures"], rows["objective"])
+        self.reserve.put(self._rows(slots[slots < len(self)]))
+        self._store.add(slots, take(rows, holders))
+        self._draws[slots] = 0
+        return holders, {"status": status, "value": value.astype(self.dtypes["objective"])}
+
+    def _add(self, rows: Rows) -> Rows:
+        return self._offer(rows)[1]
+
+    def _fill(self, rows: Rows) -> np.ndarray:
+        return self._offer(rows)[0]
+
+    def _clear_elites(self) -> None:
+        self._store.clear()
+        self._known_spacing = None

@@ -1,0 +1,188 @@
+"""The commands that search: run, resume and study."""
+
+import shlex
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ribs_qdhf.experiments.cli import options
+from ribs_qdhf.experiments.cli.command import command, console, when_stopped
+from ribs_qdhf.experiments.cli.startup import load_pyribs_lightly
+
+commands = typer.Typer()
+_TASKS = "arm, maze, gauntlet, lsi, or module:factory for your own."
+
+
+@command(
+    commands,
+    options.settings(),
+    options.ANSWERS,
+    options.PAGE,
+    options.TASK,
+    options.MACHINES,
+    options.CHECKPOINTS,
+)
+def run(
+    task: Annotated[str, typer.Argument(help=_TASKS)],
+    out: Annotated[Path | None, typer.Option(help="A new folder. By default, one under runs/.")] = None,
+    **given: Any,
+) -> None:
+    """Run one method on one task, and write its elites, scores and pictures."""
+    method, answers = given["method"] or "qdhf", given["answers"]
+    load_pyribs_lightly(task, method)
+    from ribs_qdhf.experiments.folder import creation
+    from ribs_qdhf.experiments.methods import find_method
+    from ribs_qdhf.experiments.session import run_in_folder, sparing_peoples_answers
+    from ribs_qdhf.experiments.unused_settings import check_all_used
+
+    find_method(method)
+    spec, asked_for = options.task_spec(task, given), options.overrides(given)
+    _check_page(given, given["judge"])
+    _check_prompts([spec], given)
+    name = f"{given['prompt'] or task} {method} seed{given['seed'] or 0}"
+    with nullcontext(out) if out else creation.new_folder(name) as folder:
+        if given["prompts"]:
+            _run_prompts(spec, folder, asked_for, given)
+            return
+        creation.check_unused(folder)
+        built, overrides = spec.build(), sparing_peoples_answers(asked_for, answers)
+        check_all_used(built, overrides, answers=answers)
+        if overrides != asked_for:
+            console.print(
+                f"{answers} holds people's answers, so no simulated ones are added. --judgments N adds N."
+            )
+        _search(partial(run_in_folder, spec, folder, overrides, task=built), task, folder, given)
+
+
+@command(commands, options.TRUST, options.PAGE, options.MACHINES, options.CHECKPOINTS)
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    iterations: Annotated[int | None, typer.Option(help="A new total, also for a finished run.")] = None,
+    judgments: Annotated[int | None, typer.Option(help="A new total, those already asked included.")] = None,
+    **given: Any,
+) -> None:
+    """Continue a run from its last checkpoint, or extend it. No question is asked twice.
+
+    To continue a study or a batch of prompts, repeat its command.
+    """
+    from ribs_qdhf.experiments.folder.files import is_finished_for_good
+    from ribs_qdhf.experiments.folder.manifest import Manifest
+
+    trust = bool(given["trust"])
+    manifest = Manifest.read(folder, trust=trust)
+    _check_page(given, manifest.settings.judge)
+    if is_finished_for_good(folder) and iterations is judgments is None:
+        console.print(f"{folder} is finished, and as a study's run has no checkpoint. It is left as it is.")
+        return
+    load_pyribs_lightly(manifest.task.name, manifest.settings.method)
+    from ribs_qdhf.experiments.session import resume_folder
+
+    go_on = partial(resume_folder, folder, iterations=iterations, judgments=judgments, trust=trust)
+    _search(go_on, manifest.task.name, folder, given)
+
+
+@command(
+    commands, options.settings(without=("method", "seed", "judge", "wait")), options.TASK, options.MACHINES
+)
+def study(
+    tasks: Annotated[list[str], typer.Argument(help=f"One or more of {_TASKS}")],
+    out: Annotated[
+        Path, typer.Option(help="The study's folder. Repeat the command to go on, or to add runs.")
+    ],
+    method: Annotated[
+        list[str] | None,
+        typer.Option(help="Repeatable, or separated by commas. NAME/MEASURE chooses a hand-made measure."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(help="How many seeds, from 0.", min=1)] = 10,
+    **given: Any,
+) -> None:
+    """Run tasks × methods × seeds, and write a table with intervals and comparison plots."""
+    load_pyribs = partial(load_pyribs_lightly, *tasks, *method or [])
+    load_pyribs()
+    from ribs_qdhf.experiments.reports.study_report import write_report
+    from ribs_qdhf.experiments.reports.terminal import print_table
+    from ribs_qdhf.experiments.study import checked_seeds, run_study
+    from ribs_qdhf.experiments.study_cases import check_cases, cross
+
+    numbers = checked_seeds(range(seeds))
+    methods = [name.strip() for names in method or ["qdhf"] for name in names.split(",")]
+    specs, overrides = [options.task_spec(task, given) for task in tasks], options.overrides(given)
+    groups = [(spec.name, spec) for spec in specs]
+    if given["prompts"]:
+        _check_prompts(specs, given)
+        from ribs_qdhf.experiments.images import prompt_tasks  # Needs the lsi extra.
+
+        groups = [each for spec in specs for each in prompt_tasks(spec, given["prompts"]).items()]
+    cases = cross(groups, methods, overrides)
+    with when_stopped("Repeat the command to go on."), _client(given) as client:
+        if client and given["cluster"] is None:  # Others may need torch in pyribs on a shared cluster.
+            client.run(load_pyribs)
+        check_cases(cases, overrides, client)
+        summaries = run_study(cases, numbers, out, client=client, console=console)
+    print_table(write_report(cases, summaries, out), console)
+    console.print(f"Wrote {out / 'table.csv'} and the plots beside it.")
+
+
+def _check_page(given: dict[str, Any], judge: str | None) -> None:
+    if judge != "web" and (unused := [name for name in options.PAGE if given[name] is not None]):
+        raise ValueError(f"--{unused[0]} would change nothing: only a run with --judge web serves a page.")
+
+
+def _check_prompts(specs: list[Any], given: dict[str, Any]) -> None:
+    for spec in specs:
+        if spec.name != "lsi" and given["prompts"]:
+            raise ValueError(f"--prompts is for lsi, and would change nothing with {spec.name}.")
+        if spec.name == "lsi" and ("prompt" in spec.options) == bool(given["prompts"]):
+            raise ValueError("lsi needs either --prompt TEXT or --prompts FILE.")
+
+
+def _run_prompts(spec: Any, folder: Path, overrides: dict[str, Any], given: dict[str, Any]) -> None:
+    single_run_only = (*options.MACHINES, *options.CHECKPOINTS, *options.ANSWERS)
+    if given["judge"] == "web" or any(given[name] is not None for name in single_run_only):
+        raise ValueError(
+            "--prompts is for lsi, without --judge web, --answers or --checkpoint-every. "
+            "To spread prompts over workers, use `qdhf study lsi --prompts FILE`."
+        )
+    with when_stopped(f"Repeat the command with --out {shlex.quote(str(folder))} to go on."):
+        from ribs_qdhf.experiments.images import run_prompts
+
+        run_prompts(spec, given["prompts"], folder, overrides, console=console)
+
+
+def _client(given: dict[str, Any]) -> AbstractContextManager[Any]:
+    from ribs_qdhf.experiments.cluster import connect
+
+    if given["workers"] is not None and given["cluster"] is not None:
+        raise ValueError("--workers would change nothing with --cluster, which has its own.")
+    if given["workers"] is None and given["cluster"] is None:
+        return nullcontext()
+    return connect(given["workers"], given["cluster"])
+
+
+def _search(carry_out: Callable[..., Any], task: str, folder: Path, given: dict[str, Any]) -> None:
+    from ribs_qdhf.experiments.pages import web_judge
+    from ribs_qdhf.experiments.reports.terminal import print_scores
+    from ribs_qdhf.experiments.session import Options
+
+    again = f"qdhf resume {shlex.quote(str(folder))}" + " --trust" * bool(given.get("trust"))
+    with when_stopped(f"Continue with: {again}"), _client(given) as client:
+        finished = carry_out(
+            options=Options(
+                console=console,
+                checkpoint_seconds=given["checkpoint_every"],
+                client=client,
+                people=partial(web_judge, port=given["port"] or 0),
+                judgments=given.get("answers"),
+                host=given["host"],
+            )
+        )
+        print_scores(finished, console)
+        if task == "lsi":
+            from ribs_qdhf.experiments.images import report
+
+            report(finished.task, folder)
+        console.print(f"Wrote {folder}")

@@ -1,0 +1,1 @@
+"""A run's folder. docs/formats.md describes its files."""

@@ -1,0 +1,96 @@
+"""Best-of-n: spend the whole budget on random solutions, and keep the best."""
+
+import math
+from functools import partial
+
+import numpy as np
+from ribs.archives import ArchiveBase
+from ribs.emitters import EmitterBase
+
+from qd_envs import Task
+from ribs_qdhf.archives.hand_made.populations import DistinctPopulation
+from ribs_qdhf.experiments.methods.parts import Method, Parts
+from ribs_qdhf.experiments.methods.search import Search
+from ribs_qdhf.rows import State
+from ribs_qdhf.validation import check_array, check_dims
+
+
+class RandomEmitter(EmitterBase):
+    """Draws from the task's ``initial_solutions``, whatever the archive holds.
+
+    Args:
+        initial: The first batch.
+        candidates: Each later solution is the one, of this many, that is furthest from the one before it.
+    """
+
+    state_tag = "random emitter"
+
+    def __init__(
+        self,
+        archive: ArchiveBase,
+        task: Task,
+        initial: np.ndarray,
+        batch_size: int,
+        candidates: int,
+        seed: int,
+    ) -> None:
+        super().__init__(
+            archive, solution_dim=task.solution_dim, bounds=None, lower_bounds=None, upper_bounds=None
+        )
+        self.batch_size = batch_size
+        self._task = task
+        self._initial = initial
+        self._candidates = candidates
+        self._rng = np.random.default_rng(seed)
+        self._previous: np.ndarray | None = None
+
+    def ask(self) -> np.ndarray:
+        """Returns the next batch."""
+        if self._previous is None and self._candidates == 1:
+            # The start of every other method with this seed, so a task with a cache evaluates it once.
+            batch = self._initial.copy()
+        elif self._previous is None:
+            batch = self._chain(self._initial[0], len(self._initial) - 1)
+        elif self._candidates == 1:
+            batch = self._draw(self.batch_size)
+        else:
+            batch = self._chain(self._previous, self.batch_size)[1:]
+        self._previous = batch[-1].copy()
+        return batch
+
+    def state_dict(self) -> State:
+        """The generator, and the last solution."""
+        return {"rng": self._rng, "previous": self._previous}
+
+    def load_state_dict(self, state: State) -> None:
+        self._rng, self._previous = state["rng"], state["previous"]
+        if self._previous is not None:
+            check_array("previous", self._previous, (), rows=self._task.solution_dim)
+
+    def _chain(self, start: np.ndarray, count: int) -> np.ndarray:
+        chain = [start]
+        for _ in range(count):
+            candidates = self._draw(self._candidates)
+            chain.append(candidates[np.square(candidates - chain[-1]).sum(axis=1).argmax()].copy())
+        return np.array(chain)
+
+    def _draw(self, count: int) -> np.ndarray:
+        return np.array(
+            self._task.initial_solutions(count, int(self._rng.integers(2**32))), self._initial.dtype
+        )
+
+
+def best_of_n(parts: Parts, candidates: int = 1) -> Search:
+    """Keeps as many solutions as a learned archive could hold."""
+    check_dims(dims := parts.use("dims"))
+    archive = DistinctPopulation(capacity=math.prod(dims), measure_dim=0, **parts.archive_options())
+    emitter = RandomEmitter(
+        archive, parts.task, parts.initial, parts.use("batch_size"), candidates, parts.seed()
+    )
+    return parts.hand_made(archive, [], emitter)
+
+
+METHODS: dict[str, Method] = {
+    "best-of-n": best_of_n,
+    "best-of-n-plus": partial(best_of_n, candidates=100),
+}

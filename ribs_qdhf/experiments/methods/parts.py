@@ -1,0 +1,184 @@
+"""The parts from which a named method is composed."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from ribs.archives import ArchiveBase, GridArchive
+from ribs.emitters import EmitterBase, GaussianEmitter
+from ribs.schedulers import Scheduler
+
+from qd_envs import Task
+from qd_envs.task import FullTask
+from ribs_qdhf.archives.learned.grid import LearnedMeasureArchive
+from ribs_qdhf.archives.learned.spread import SpreadArchive
+from ribs_qdhf.emitters import MutationEmitter
+from ribs_qdhf.experiments.methods.search import Search
+from ribs_qdhf.experiments.settings import Settings
+from ribs_qdhf.experiments.tasks import field_names, grid_shape, ground_truth
+from ribs_qdhf.feedback.judges import DistanceJudge, Judge, NoisyJudge
+from ribs_qdhf.feedback.judgments import Judgments
+from ribs_qdhf.schedulers.qdhf import QDHFScheduler
+from ribs_qdhf.validation import check_array, check_count, check_dims
+
+MAX_BATCH = 1_000_000
+MAX_BATCH_NUMBERS = 250_000_000
+MAX_JUDGMENTS = 1_000_000
+
+
+class Parts:
+    """Builds archives, emitters and searches for one task and its settings.
+
+    Args:
+        judge: Answers in place of the task's simulated judge.
+        judgments: Answers from elsewhere to start from.
+
+    Attributes:
+        task: The task, with every optional member.
+        judge: The given judge, or else the simulated one, if there is any.
+        initial: The random solutions to start from.
+        used: The settings that the method has read, by name.
+    """
+
+    def __init__(
+        self, task: Task, settings: Settings, judge: Judge | None = None, judgments: Judgments | None = None
+    ) -> None:
+        self.task = task = FullTask.of(task)
+        self.fields = field_names(task)
+        self.judge = judge or simulated_judge(task)
+        self.used: dict[str, Any] = {}
+        self._settings = settings
+        most = min(MAX_BATCH, MAX_BATCH_NUMBERS // (task.solution_dim + task.feature_dim))
+        check_count("batch_size", settings.batch_size, maximum=most)
+        check_count("initial", settings.initial, maximum=most)
+        self._judgments = judgments
+        self._seeds = np.random.default_rng([settings.seed, 1])
+        initial = np.asarray(task.initial_solutions(settings.initial, settings.seed))
+        dtype = initial.dtype if initial.dtype.kind == "f" else float
+        self.initial = check_array(
+            "initial_solutions", initial, (task.solution_dim,), dtype=dtype, rows=settings.initial
+        )
+        if settings.measures not in (None, *task.measure_ranges):
+            names = ", ".join(task.measure_ranges) or "none"
+            raise ValueError(f"The task has no measure {settings.measures!r}. Its measures are: {names}.")
+
+    @property
+    def settings(self) -> Settings:
+        """All the settings. Each then counts as used."""
+        self.used |= vars(self._settings)
+        return self._settings
+
+    def use(self, setting: str) -> Any:
+        """One setting. The command refuses an option for one that the method never reads."""
+        return self.used.setdefault(setting, getattr(self._settings, setting))
+
+    def seed(self) -> int:
+        """A new seed, so that no two parts draw the same numbers."""
+        return int(self._seeds.integers(2**31))
+
+    def measure(self) -> str:
+        """The name of the hand-made measure that the settings choose."""
+        name = self.used["measures"] = self._settings.measures or ground_truth(self.task)
+        if name is None:
+            raise ValueError(f"{self._settings.method} needs a hand-made measure, and the task has none.")
+        return name
+
+    def archive_options(self, *, learned: bool = False) -> dict[str, Any]:
+        """Keyword arguments for an archive that stores the features and every hand-made measure."""
+        task = self.task
+        dtype = task.feature_dtype
+        fields: dict[str, Any] = {
+            self.fields[name]: ((len(axes),), float) for name, axes in task.measure_ranges.items()
+        }
+        options = {
+            "solution_dim": task.solution_dim,
+            "solution_dtype": self.initial.dtype,
+            "seed": self.seed(),
+        }
+        if learned:
+            return {
+                **options,
+                "feature_dim": task.feature_dim,
+                "measures_dtype": dtype,
+                "extra_fields": fields,
+            }
+        return {**options, "extra_fields": {"features": ((task.feature_dim,), dtype), **fields}}
+
+    def grid(self, measure: str, kind: type[GridArchive] = GridArchive, **options: Any) -> GridArchive:
+        """A grid, or a subclass of one, over a hand-made measure."""
+        dims = grid_shape(self.task, measure)
+        return kind(dims=dims, ranges=self.task.measure_ranges[measure], **self.archive_options(), **options)
+
+    def spread(self, **options: Any) -> SpreadArchive:
+        """Our archive for learned measures."""
+        dims = self.use("dims")
+        check_dims(dims)
+        sizes = {"capacity": math.prod(dims), "measure_dim": len(dims)}
+        return SpreadArchive(**{**sizes, **self.archive_options(learned=True), **options})
+
+    def paper_grid(self, model_class: type) -> LearnedMeasureArchive:
+        """The QDHF paper's archive: bounds that stay as each fit sets them, and no reserve."""
+        dims = self.use("dims")
+        model = model_class(len(dims), seed=self.seed())
+        options = self.archive_options(learned=True)
+        return LearnedMeasureArchive(
+            dims=dims, model=model, grow_bounds=False, align=False, reserve=0, **options
+        )
+
+    def emitter(self, archive: ArchiveBase, *, gaussian: bool = False) -> EmitterBase:
+        """Mutates with the task's operator, or with Gaussian noise if it has none or ``gaussian`` is set."""
+        options: dict[str, Any] = {
+            "sigma": self.use("sigma"),
+            "batch_size": self.use("batch_size"),
+            "initial_solutions": self.initial,
+            "seed": self.seed(),
+        }
+        if self.task.mutate and not gaussian:
+            return MutationEmitter(archive, mutate=self.task.mutate, **options)
+        return GaussianEmitter(archive, **options)
+
+    def hand_made(
+        self, archive: ArchiveBase, measures: list[str], emitter: EmitterBase | None = None
+    ) -> Search:
+        """A search that hand-made ``measures`` drive."""
+        return Search(Scheduler(archive, [emitter or self.emitter(archive)]), self.fields, measures)
+
+    def learned(
+        self, archive: ArchiveBase, *, judged: bool = True, emitter: EmitterBase | None = None, **options: Any
+    ) -> Search:
+        """A search that learns its measures, from the judge or from features alone."""
+        budget = check_count("judgments", self.use("judgments"), 0, MAX_JUDGMENTS) if judged else 0
+        scheduler = QDHFScheduler(
+            archive,
+            [emitter or self.emitter(archive)],
+            judge=self._noisy_judge(budget) if judged else None,
+            budget=budget,
+            iterations=self.use("iterations"),
+            judgments=self._judgments if judged else None,
+            wait=self.use("wait") if judged else self._settings.wait,
+            seed=self.seed(),
+            **options,
+        )
+        return Search(scheduler, self.fields, None)
+
+    def _noisy_judge(self, budget: int) -> Judge | None:
+        self.used["answers"] = self._judgments is not None
+        for name in ("judge", "noise") if budget else ():
+            self.use(name)
+        if self.judge is None and (budget or self._judgments is None):
+            raise ValueError(
+                f"{self._settings.method} needs a judge, and the task has no hand-made measure and no "
+                "judge() to simulate one. Answer yourself with --judge web, or use an aurora method."
+            )
+        seed, noise = self.seed(), self._settings.noise
+        return NoisyJudge(self.judge, noise, seed=seed) if self.judge and noise else self.judge
+
+
+Method = Callable[[Parts], Search]
+
+
+def simulated_judge(task: FullTask) -> Judge | None:
+    """The task's own judge, or distance in its ground truth. None if it has neither."""
+    truth = ground_truth(task)
+    return task.judge or (None if truth is None else DistanceJudge(field_names(task)[truth]))

@@ -1,0 +1,47 @@
+"""What a method composes: a scheduler, and how to tell it an evaluation."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qd_envs import Evaluation
+from ribs_qdhf.pyribs_internals import drop_batch, telling_only
+from ribs_qdhf.schedulers.learning import LearningScheduler
+
+
+@dataclass
+class Search:
+    """A scheduler, and how to tell it an evaluation.
+
+    Attributes:
+        fields: The archive field of each hand-made measure.
+        driven_by: The hand-made measures to tell, side by side. None tells features, for learned measures.
+    """
+
+    scheduler: Any
+    fields: dict[str, str]
+    driven_by: list[str] | None
+
+    @property
+    def learning(self) -> LearningScheduler | None:
+        """The scheduler, if it learns its measures."""
+        return self.scheduler if isinstance(self.scheduler, LearningScheduler) else None
+
+    def tell(self, evaluation: Evaluation, valid: np.ndarray | None = None) -> None:
+        """Reports on the solutions from ``scheduler.ask()``, or on the ``valid`` ones among them."""
+        if len(evaluation.objective) == 0:
+            drop_batch(self.scheduler)
+            if self.learning:
+                self.learning.iteration += 1
+            return
+        fields = {field: evaluation.measures[name] for name, field in self.fields.items()}
+        measures = evaluation.features
+        if self.driven_by is not None:
+            fields["features"] = evaluation.features
+            measures = np.hstack(
+                [np.empty((len(measures), 0)), *(evaluation.measures[m] for m in self.driven_by)]
+            )
+        with nullcontext() if valid is None else telling_only(self.scheduler, valid):
+            self.scheduler.tell(evaluation.objective, measures, **fields)

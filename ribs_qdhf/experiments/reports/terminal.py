@@ -1,0 +1,40 @@
+"""Scores on the terminal."""
+
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from ribs_qdhf.experiments.run import Run
+from ribs_qdhf.experiments.scoring import flatten, headline_scores, score_title
+
+
+def print_scores(run: Run, console: Console) -> None:
+    """Prints a finished run's scores, and the advice."""
+    table = Table(box=None, show_header=False)
+    table.add_column()
+    table.add_column(justify="right")
+    for name, value in flatten(run.scores()).items():
+        table.add_row(score_title(name), f"{value:,}" if isinstance(value, int) else f"{value:,.2f}")
+    console.print(table)
+    if (learning := run.search.learning) and "answers" in run.parts.used:
+        if learning.judgments_given:
+            console.print(
+                f"Used {run.given_answers_used:,} of the {learning.judgments_given:,} given answers."
+            )
+        if len(learning.judgments.decided()) == 0:
+            console.print(
+                "There were no answers to learn from, so the measures come from the features alone."
+            )
+    if run.advice:
+        console.print(str(run.advice), soft_wrap=False)
+
+
+def print_table(rows: list[dict[str, Any]], console: Console) -> None:
+    """Prints the headline scores of a study's rows, with their 95% intervals."""
+    names = list(dict.fromkeys(name for row in rows for name in headline_scores(row)))
+    table = Table("task", "method", *map(score_title, names), box=None)
+    for row in rows:
+        cells = [f"{row[name]:.1f} ± {row[f'{name}_ci95']:.1f}" if name in row else "" for name in names]
+        table.add_row(row["task"], row["method"], *(cell.removesuffix(" ± nan") for cell in cells))
+    console.print(table)

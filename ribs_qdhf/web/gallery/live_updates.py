@@ -1,0 +1,63 @@
+"""Follows a running search, for the gallery."""
+
+import threading
+import time
+from typing import Any
+
+from ribs_qdhf.rows import Rows, distinct, join, take
+from ribs_qdhf.web.gallery.routes import GalleryRoutes
+from ribs_qdhf.web.gallery.snapshot import Snapshot
+
+_SNAPSHOT_SECONDS = 1.0
+_WORK_PER_SNAPSHOT = 100  # So the gallery costs the search a hundredth of its time, however large it is.
+
+
+class Watcher:
+    """Shows a scheduler's archive. Make it on the search's thread, the only one on which that holds still."""
+
+    def __init__(self, scheduler: Any, gallery: GalleryRoutes) -> None:
+        self._scheduler = scheduler
+        self._archive = getattr(scheduler, "learned_archive", scheduler.archive)
+        self._gallery = gallery
+        self._thread = threading.current_thread()
+        self._due = 0.0
+        self._starting: Rows | None = None
+        self._asking_in: dict[str, Any] | None = None
+        self.show()
+
+    def progress(self) -> dict[str, Any]:
+        """The ``iteration``, and the ``fits`` so far. A stock scheduler has neither."""
+        return {
+            "iteration": getattr(self._scheduler, "iteration", None),
+            "fits": list(getattr(self._scheduler, "history", ())),
+        }
+
+    def show(self) -> None:
+        """Shows the archive as it is now."""
+        started = time.monotonic()
+        axis = "Learned axis" if self.progress()["fits"] else "Axis"
+        self._gallery.show(Snapshot(self._archive.data(), axis))
+        now = time.monotonic()
+        self._due = now + max(_SNAPSHOT_SECONDS, _WORK_PER_SNAPSHOT * (now - started))
+
+    def show_if_due(self) -> None:
+        """Like :meth:`show`, about once a second."""
+        if time.monotonic() >= self._due:
+            self.show()
+
+    def before_asking(self, asked: Rows) -> None:
+        """The search is about to wait for people, who may look at the gallery meanwhile."""
+        if threading.current_thread() is not self._thread:
+            return
+        if self._archive.empty:
+            # That is so during the first fit, and the solutions being judged stand in for it.
+            rows = asked if self._starting is None else join(self._starting, asked)
+            self._starting = rows = take(rows, distinct(rows["features"]))
+            note = "These are the starting solutions. The search begins after the first fit."
+            known = self._gallery.adviser
+            self._gallery.show(
+                Snapshot(rows, note=note, judgments=known.judgments, measure_dim=known.measure_dim)
+            )
+        elif self._asking_in != (fit := self.progress()):
+            self._asking_in = fit  # The archive stays the same through a fit's rounds.
+            self.show()

@@ -1,0 +1,1 @@
+"""What every page shares: the server, its secret links, and drawing solutions."""

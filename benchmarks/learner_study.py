@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from benchmarks.markdown import print_markdown
 from benchmarks.paper_tables import arguments, case, study
 from ribs_qdhf import LearnedMeasureArchive, TripletMeasure
+from ribs_qdhf.schedulers.schedule import paper_schedule
 
 ALL, ARCHIVE = "all_solutions_qd_score", "archive_solutions_qd_score"
 MODULE = "benchmarks.learner_study"
@@ -55,6 +56,10 @@ def uniform_parents(parts):
     return parts.learned(parts.spread(selection="uniform"))
 
 
+def fixed_schedule(parts):
+    return parts.learned(parts.spread(), schedule=paper_schedule(parts.settings.iterations))
+
+
 def no_reserve(parts):
     return parts.learned(parts.spread(reserve=0))
 
@@ -76,6 +81,7 @@ ABLATIONS = [
     linear_only,
     grid_archive,
     uniform_parents,
+    fixed_schedule,
     no_reserve,
 ]
 

@@ -22,6 +22,6 @@ def join(first: Rows, *others: Rows) -> Rows:
 def distinct(values: np.ndarray) -> np.ndarray:
     """The number of the first of each set of equal rows. Hashing is much faster than ``np.unique``."""
     first: dict[bytes, int] = {}
-    for number, row in enumerate(values):
+    for number, row in enumerate(values + 0 if values.dtype.kind == "f" else values):  # -0.0 becomes 0.0.
         first.setdefault(row.tobytes(), number)
     return np.array(list(first.values()), dtype=np.intp)

@@ -136,3 +136,15 @@ def field_options(elites: Rows) -> dict[str, Any]:
         **{f"{name}_dtype": elites[name].dtype for name in main},
         "extra_fields": {name: (elites[name].shape[1:], elites[name].dtype) for name in extra},
     }
+
+
+def stores_solutions(archive: Any) -> bool:
+    """False for such as a ``DensityArchive``, whose ``data`` is only pyribs' placeholder."""
+    return type(archive).data.__qualname__ != "ArchiveBase.data"
+
+
+def plain_seed(seed: Any) -> int | None:
+    """A seed that can be stored, and used twice, from any that NumPy takes."""
+    if seed is None or isinstance(seed, Integral):
+        return seed if seed is None else int(seed)
+    return int(np.random.default_rng(seed).integers(2**63))

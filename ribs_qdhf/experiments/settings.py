@@ -38,6 +38,10 @@ class Settings:
     dims: tuple[int, ...] = _setting((50, 50), "The learned archive's size along each axis, such as 50x50.")
     judge: str = _setting("simulated", "simulated (the default), or web to ask people.", "Judge")
     wait: bool = _setting(True, "Whether the search waits for answers (the default).", "Judge")
+    quality: float = _setting(
+        0.5, "From 0, spread at any price, to 1, the best alone. The default, 0.5, drops junk."
+    )
+    min_objective: float | None = _setting(None, "Only solutions with a higher objective are kept.")
 
     def __post_init__(self) -> None:
         for name in ("iterations", "batch_size", "initial"):
@@ -52,6 +56,10 @@ class Settings:
             raise ValueError(f"sigma must be finite and not negative, but got {self.sigma}.")
         if not 0 <= self.noise <= 1:
             raise ValueError(f"noise must be from 0 to 1, but got {self.noise}.")
+        if not 0 <= self.quality <= 1:
+            raise ValueError(f"quality must be from 0 to 1, but got {self.quality}.")
+        if self.min_objective is not None and not math.isfinite(self.min_objective):
+            raise ValueError(f"min_objective must be finite, but got {self.min_objective}.")
         if self.judge not in ("simulated", "web"):
             raise ValueError(f"judge must be 'simulated' or 'web', but got {self.judge!r}.")
         object.__setattr__(self, "dims", tuple(self.dims))

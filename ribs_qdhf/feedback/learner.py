@@ -11,10 +11,10 @@ from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.feedback.triplet_choice import TripletDeck, most_informative, possible_triplets
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.rows import Rows, State, distinct, take
-from ribs_qdhf.validation import check_count
+from ribs_qdhf.validation import check_count, plain_seed
 
 _HELD_OUT_SHARE = 0.2
-_ROUNDS = 5
+_ROUNDS, _ROUNDS_WITH_MANY_FITS, _MANY_FITS = 5, 3, 6
 _ROUNDS_WHEN_PLENTY = 2  # Past _PLENTY judgments a model changes little from one round to the next.
 _PLENTY = 2000
 _PLAUSIBLE_MEASURES = 32
@@ -36,17 +36,23 @@ class Lesson:
 class Learner:
     """Asks a judge, and keeps every answer, also when a later step fails.
 
+    Args:
+        fits: How many are planned.
+
     Attributes:
         judgments: All answers, those given at the start included.
         given: How many were given at the start.
     """
 
-    def __init__(self, judge: Judge | None, judgments: Judgments, *, active: bool, seed: int | None) -> None:
+    def __init__(
+        self, judge: Judge | None, judgments: Judgments, *, active: bool, seed: int | None, fits: int
+    ) -> None:
         self.judge = judge
         self.judgments = judgments
         self.given = len(judgments)
         self._active = active
-        self._entropy: Any = np.random.SeedSequence(seed).entropy
+        self._rounds = _ROUNDS_WITH_MANY_FITS if fits >= _MANY_FITS else _ROUNDS
+        self._entropy: Any = np.random.SeedSequence(plain_seed(seed)).entropy
 
     @property
     def asked(self) -> int:
@@ -99,7 +105,7 @@ class Learner:
 
         held_out = int(_HELD_OUT_SHARE * count)
         active = self._active and hasattr(model, "sample_measures")
-        rounds = (_ROUNDS_WHEN_PLENTY if len(earlier) + count > _PLENTY else _ROUNDS) if active else 1
+        rounds = (_ROUNDS_WHEN_PLENTY if len(earlier) + count > _PLENTY else self._rounds) if active else 1
         rounds = max(1, min(rounds, (count - held_out) // getattr(self.judge, "min_batch", 1)))
         trained = active and count > 0 and (model.is_fitted or train())
         for size in filter(None, map(len, np.array_split(np.arange(count - held_out), rounds))):

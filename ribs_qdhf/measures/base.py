@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ribs_qdhf.rows import State
-from ribs_qdhf.validation import check_array, check_count, check_triplets
+from ribs_qdhf.validation import check_array, check_count, check_triplets, plain_seed
 
 
 @runtime_checkable
@@ -37,7 +37,7 @@ class StandardizedModel:
 
     def __init__(self, measure_dim: int = 2, *, seed: int | None = None) -> None:
         self.measure_dim = check_count("measure_dim", measure_dim)
-        self.seed = seed
+        self.seed = plain_seed(seed)
 
     def fit(
         self, features: ArrayLike, triplets: ArrayLike | None = None, weights: ArrayLike | None = None

@@ -1,6 +1,7 @@
 """The choice among fits to the same judgments: going on or starting afresh, linear or not."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -59,23 +60,40 @@ class Contest:
             candidate, posterior=self._problem(candidate.bumps).refine(candidate.posterior, tunings)
         )
 
+    def linear_evidence(self, current: Candidate | None) -> float:
+        """How well a linear map can do, for comparison with other features of the same judgments."""
+        comparable = current is not None and current.bumps is None and len(self._rows) == len(self.triplets)
+        return max(
+            each.posterior.evidence for each in (self._fresh_linear, current if comparable else None) if each
+        )
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        count = len(self.triplets)
+        return np.linspace(0, count - 1, min(count, self.fresh_start_size)).astype(int)
+
+    @cached_property
+    def _plain(self) -> TripletProblem:
+        return self._problem(None, self._rows)
+
+    @cached_property
+    def _fresh_linear(self) -> Candidate:
+        screens = {self.sparse, False}
+        return _likeliest(
+            [Candidate(self._plain.solve(self.measure_dim, screen=screen), None) for screen in screens]
+        )
+
+    def is_settled(self, current: Candidate | None) -> bool:
+        """Whether the current fit is linear, and explains far more answers than it has weights."""
+        if current is None or current.bumps is not None:
+            return False
+        return len(self.triplets) > 3 * current.posterior.projection.size and _explains(current, self._plain)
+
     def winner(self, current: Candidate | None) -> Candidate:
         """Sets fresh starts against the current fit, which may be in a poor optimum or of the wrong kind."""
-        count = len(self.triplets)
-        rows = np.linspace(0, count - 1, min(count, self.fresh_start_size)).astype(int)
-        plain = self._problem(None, rows)
+        count, rows, plain = len(self.triplets), self._rows, self._plain
         bent = current if current and current.bumps else None
-        if (
-            current
-            and not bent
-            and count > 3 * current.posterior.projection.size
-            and _explains(current, plain)
-        ):
-            return current
-        screens = {self.sparse, False}
-        linear = _likeliest(
-            [Candidate(plain.solve(self.measure_dim, screen=screen), None) for screen in screens]
-        )
+        linear = self._fresh_linear
         if current and not bent and len(rows) == count:
             linear = _likeliest([current, linear])
         best = linear

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.measures.base import StandardizedModel
 from ribs_qdhf.rows import State
+from ribs_qdhf.validation import plain_seed
 
 with needs_extra("torch"):
     import torch
@@ -49,7 +50,7 @@ class TorchTripletMeasure(StandardizedModel):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.error_rate = error_rate
-        self.seed = seed
+        self.seed = plain_seed(seed)
 
     def state_dict(self) -> State:
         """The last fit, and the module, which is loaded in place."""

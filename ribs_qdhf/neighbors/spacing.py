@@ -26,6 +26,11 @@ class Spacing:
         return {name: value for name, value in vars(self).items() if name != "_index"}
 
     @property
+    def points(self) -> np.ndarray:
+        """``(count, measure_dim)`` the points, as float32."""
+        return self._points.T[: self.count]
+
+    @property
     def objective(self) -> np.ndarray:
         """``(count,)`` each point's objective."""
         return self._objective[: self.count]
@@ -35,8 +40,10 @@ class Spacing:
         """``(count,)`` the squared distance from each point to the nearest other one."""
         return self._gaps[: self.count]
 
-    def offer(self, measures: np.ndarray, objective: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Offers points one after another.
+    def offer(
+        self, measures: np.ndarray, objective: np.ndarray, floor: float = -np.inf
+    ) -> tuple[np.ndarray, ...]:
+        """Offers points one after another. Those held whose objective is below ``floor`` are the first to go.
 
         Returns:
             The slots that changed, in order, and the number of the offered point that now holds each. Then,
@@ -44,8 +51,12 @@ class Spacing:
         """
         points = measures.astype(float).clip(-1e15, 1e15).T.astype(np.float32, order="C")  # No overflow.
         self._index = self._index or near.new_index(self._points, self._gaps)
+        doomed = (self.objective < floor).nonzero()[0]
+        doomed = doomed[np.argsort(self._objective[doomed], kind="stable")]
         state = self._index, self._objective, self._nearest
-        self.count, taken, status, value = _offer(*state, self.count, points, objective.astype(float))
+        self.count, taken, status, value = _offer(
+            *state, self.count, points, objective.astype(float), doomed, float(floor)
+        )
         latest_first = status.nonzero()[0][::-1]
         slots, last = np.unique(taken[latest_first], return_index=True)
         return slots, latest_first[last], status, value
@@ -82,11 +93,13 @@ def _offer(
     count: int,
     new_points: np.ndarray,
     new_objective: np.ndarray,
+    doomed: np.ndarray,
+    floor: float,
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
     capacity, offers = len(objective), len(new_objective)
     taken, status, value = np.empty(offers, np.int64), np.empty(offers, np.int32), np.empty(offers)
     unlinked, keys = np.empty(capacity, np.uint64), np.empty(capacity, np.uint64)
-    least_gap, crowded = np.float32(0), -1
+    least_gap, crowded, replaced = np.float32(0), -1, 0
     for new in range(offers):
         if not near.has_room(index):
             near.rebuild(index, count)
@@ -94,7 +107,11 @@ def _offer(
             least_gap, crowded = near.smallest_radius(index)
         gap, rival = near.nearest(index, near.look_from(index, new_points, new), np.int64(-1))
         status[new], value[new], slot = 2, new_objective[new], count
-        if gap <= least_gap:
+        while replaced < len(doomed) and objective[doomed[replaced]] >= floor:
+            replaced += 1
+        if replaced < len(doomed) and gap > 0:
+            slot = doomed[replaced]
+        elif gap <= least_gap:
             value[new] -= objective[rival]
             status[new], slot = value[new] > 0, rival
             if not status[new]:

@@ -94,9 +94,11 @@ class EmitterKeeper:
     """Serves the stock emitters that need more than a grid gives."""
 
     def __init__(self, emitters: Sequence[EmitterBase], learned: LearnedArchiveBase) -> None:
-        rankers = map(ranker_of, emitters)
+        rankers = list(map(ranker_of, emitters))
         if any(isinstance(ranker, DensityRanker | NoveltyRanker | NSLCRanker) for ranker in rankers):
             learned.novelty_neighbors = learned.novelty_neighbors or 15
+        if any(rankers):
+            learned.rank_for_strategies()
         self._bayesian: list[Any] = [e for e in emitters if isinstance(e, BayesianOptimizationEmitter)]
         self._learned = learned
         self.memory = _FeatureMemory()

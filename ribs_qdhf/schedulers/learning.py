@@ -20,10 +20,21 @@ from ribs_qdhf.feedback.learner import Learner, Lesson
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.measures.pca import PCAMeasure
 from ribs_qdhf.pyribs_internals import asked_solutions, load_scheduler_state, scheduler_state
-from ribs_qdhf.rows import Rows, State, join, take
+from ribs_qdhf.rows import Rows, State, distinct, join, take
 from ribs_qdhf.schedulers.followers import EmitterKeeper, ResultKeeper
-from ribs_qdhf.schedulers.schedule import Schedule, plan_fits
-from ribs_qdhf.validation import Layout, check_array, check_count, check_numbers, check_rows, layout_of
+from ribs_qdhf.schedulers.schedule import PlannedFit, Schedule, plan_fits
+from ribs_qdhf.validation import (
+    Layout,
+    check_array,
+    check_count,
+    check_numbers,
+    check_rows,
+    layout_of,
+    stores_solutions,
+)
+
+_MOVED_SHARE = 0.2  # Of the ground that the elites cover. With that much new, a fit need not wait.
+_LOOKS = 100  # How often in a run that is looked at.
 
 
 @dataclass(frozen=True)
@@ -88,12 +99,13 @@ class LearningScheduler:
         if judgments is None:
             judgments = Judgments.none(self.learned_archive.data("features")[:0])
         check_array("the features of the judgments", judgments.features, (self.learned_archive.feature_dim,))
-        self._learner = Learner(judge, judgments, active=active, seed=seed)
         self._plan = plan_fits(schedule, budget, iterations)
-        self._planned = dict(self._plan)  # The fits that are still to come.
+        self._learner = Learner(judge, judgments, active=active, seed=seed, fits=len(self._plan))
+        self._planned = list(self._plan)  # The fits that are still to come.
 
         self._judged_fields = list(layout_of(self.learned_archive))
-        self._stored = {k: v for member in self._members.values() for k, v in layout_of(member).items()}
+        storing = filter(stores_solutions, self._members.values())
+        self._stored = {k: v for member in storing for k, v in layout_of(member).items()}
         self._stored |= layout_of(self.learned_archive)
         self._told: Layout = dict(self._stored)
         hand_made = {name: member for name, member in self._members.items() if member is not learned[0]}
@@ -116,7 +128,7 @@ class LearningScheduler:
         self._following_gradients = False
         self._wait = wait
         self._lesson: Future[Lesson] | None = None
-        self._lesson_for: list[int] = []
+        self._lesson_for: list[PlannedFit] = []
 
     def __getstate__(self) -> dict[str, Any]:
         # A fit in progress is still planned, so a copy starts it again.
@@ -145,7 +157,7 @@ class LearningScheduler:
     @property
     def fit_is_overdue(self) -> bool:
         """Whether a fit that was planned for an iteration before this one has not been made."""
-        return bool(self._due(self.iteration - 1))
+        return any(fit.latest < self.iteration for fit in self._planned)
 
     @property
     def _stock(self) -> Any:
@@ -210,7 +222,7 @@ class LearningScheduler:
 
     def finish_fits(self) -> None:
         """With ``wait=False``, waits for the fit in progress and any that are due. Call it at the end."""
-        while (self._lesson or self.fit_is_overdue) and len(self.learned_archive) >= 3:
+        while self._lesson or (self.fit_is_overdue and self._can_fit(self._no_batch())):
             self._fit_if_due(self._no_batch(), block=True)
 
     def advice(self) -> Advice | None:
@@ -222,7 +234,7 @@ class LearningScheduler:
 
     def state_dict(self) -> State:
         """The search between two iterations. A fit in progress is stored as overdue, and starts again."""
-        past = [total for moment, total in self._plan.items() if moment < self.iteration]
+        past = [fit.judgments for fit in self._plan if fit not in self._planned]
         return scheduler_state(vars(self)) | {
             "result_archive": self._result and self._result.archive,
             "remembered": [follower.memory.state_dict() for follower in self._followers],
@@ -241,11 +253,12 @@ class LearningScheduler:
         self._learner.load_state_dict(state["learner"])
         self.iteration = state["iteration"]
         self.history = [Fit(**check_numbers("A fit", fit)) for fit in state["fits"]]
-        self._planned = {
-            moment: total
-            for moment, total in self._plan.items()
-            if moment >= self.iteration or state["fit_is_overdue"] or total > state["judgments_planned"]
-        }
+        self._planned = [
+            fit
+            for fit in self._plan
+            if fit.judgments > state["judgments_planned"]
+            or (fit.earliest >= self.iteration if fit.latest >= self.iteration else state["fit_is_overdue"])
+        ]
 
     def _checked(self, after: str, objective: Any, features: Any, fields: dict[str, Any]) -> Rows:
         if (solutions := asked_solutions(self, after)) is None:
@@ -264,20 +277,37 @@ class LearningScheduler:
                 follower.add(rows)
             tell(rows["objective"], np.hstack(measures), *jacobian, **fields)
 
-    def _due(self, iteration: int) -> list[int]:
-        return [moment for moment in self._planned if moment <= iteration]
+    def _due(self) -> list[PlannedFit]:
+        if late := [fit for fit in self._planned if fit.latest <= self.iteration]:
+            return late
+        looks = self._planned and self.iteration % (1 + self._plan[-1].latest // _LOOKS) == 0
+        if (
+            looks
+            and self._planned[0].earliest <= self.iteration
+            and self.learned_archive.share_moved() >= _MOVED_SHARE
+        ):
+            return self._planned[:1]
+        return []
+
+    def _can_fit(self, batch: Rows) -> bool:
+        """A triplet needs three solutions whose features differ."""
+        return len(distinct(np.concatenate([self.learned_archive.data("features"), batch["features"]]))) >= 3
 
     def _fit_if_due(self, batch: Rows, block: bool = False) -> None:
-        available = len(self.learned_archive) + len(batch["solution"])
-        if self._lesson is None and available >= 3 and (due := self._due(self.iteration)):
+        due = [] if self._lesson else self._due()
+        # Until the first fit, principal components stand in, renewed at iterations 0, 1, 2, 4, 8...
+        renew = not self.history and (self.iteration.bit_count() <= 1 or len(self.learned_archive) < 3)
+        if not (due or renew or self._lesson):
+            return
+        batch = take(batch, self.learned_archive.admits(batch["objective"]))
+        if due and self._can_fit(batch):
             self._lesson_for = due
-            self._lesson = _start(self._learning(batch, self._planned[due[-1]]), in_background=not self._wait)
+            self._lesson = _start(self._learning(batch, due[-1].judgments), in_background=not self._wait)
         if self._lesson is not None and (block or self._lesson.done()):
             lesson, self._lesson = self._lesson, None
             self._adopt(lesson.result(), batch)
-            self._planned = {at: total for at, total in self._planned.items() if at not in self._lesson_for}
-        elif not self.history and available and self.iteration.bit_count() <= 1:
-            # Until the first fit, principal components stand in, renewed at iterations 0, 1, 2, 4, 8...
+            self._planned = [fit for fit in self._planned if fit not in self._lesson_for]
+        elif renew and len(self.learned_archive) + len(batch["solution"]):
             self._remeasure(None, batch)
 
     def _no_batch(self) -> Rows:

@@ -21,9 +21,10 @@ class QDHFScheduler(LearningScheduler, Scheduler):  # type: ignore[misc]
             0 if ``first`` is more like ``reference``, 1 if ``second`` is, or -1 for "can't tell". It may be
             None if ``budget`` is 0.
         budget: The most judgments to ask, in all.
-        iterations: The length of the run. Fits come at the start and after 10%, 25% and 50% of it.
+        iterations: The length of the run. There are up to eight fits, each as soon as the elites have moved
+            to new ground, and the last by three quarters of the way.
         seed: Seeds the choice of triplets.
-        schedule: Other iterations at which to fit, with equal shares of the budget, or
+        schedule: Fixed iterations at which to fit, with equal shares of the budget, or
             ``{iteration: judgments}``. What a fit cannot use, for lack of triplets, passes to the next.
         active: Whether to choose triplets for what they will teach, where the model can say. A fifth are
             random in any case.

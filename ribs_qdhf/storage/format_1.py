@@ -149,21 +149,33 @@ def _learning(old: Old, state: State, **options: Any) -> State:
     reserve = old["reserve"]
     received, capacity = reserve["_received"], len(reserve["_slots"]["solution"])
     oldest_first = np.arange(max(0, received - capacity), received) % max(capacity, 1)
-    state["options"] |= {"align": old["_align"], "reserve": capacity, **options}
+    state["options"] |= {"align": old["_align"], "reserve": capacity, "quality": 0.0, **options}
+    state["options"]["floor"] = state["options"].get("threshold_min", -np.inf)
     return state | {
         **_public(old, "model", "_encoder"),
         "reserve": take(reserve["_slots"], oldest_first),
+        "floor": {"offered": 0, "best": np.empty(0)},
+        "territory": {
+            "ranks": False,
+            "improvement": {"cells": np.empty(0, np.uint64), "thresholds": np.empty(0)},
+            "width": 0.0,
+            "unchecked": 0,
+            "fitted_width": 1.0,
+            "fitted_regions": np.empty(0, np.uint64),
+        },
         "novelty_neighbors": old.get("novelty_neighbors", 0),
     }
 
 
 def _spread(old: Old) -> State:
-    state = _learning(old, _with_capacity(old), selection=old["_selection"])
+    state = _learning(old, _with_capacity(old), selection=old["_selection"], learning_rate=1.0)
     return state | {"draws": old["_draws"][: len(state["elites"]["index"])]}
 
 
 def _cells(kind: type, old: Old) -> State:
-    return _learning(old, _stock(kind, old), grow_bounds=old["_grow_bounds"]) | {"bounds": old.get("_box")}
+    return _learning(old, _stock(kind, old), grow_bounds=old["_grow_bounds"], selection="uniform") | {
+        "bounds": old.get("_box")
+    }
 
 
 def _novelty(old: Old) -> State:
@@ -206,6 +218,8 @@ def _projection(old: Old) -> State:
 def _triplet_fit(old: Old) -> State:
     posterior = old["_best"]["posterior"]
     return {
+        "tails": None,
+        "reach": np.full(len(old["mean_"]), np.inf),
         "bumps": old["_best"]["bumps"],
         **_public(posterior, "projection", "error_rate", "variances", "evidence"),
         "uncertainty": _public(posterior["laplace"], "_root", "_inverse", "log_determinant"),

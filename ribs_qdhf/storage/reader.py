@@ -56,7 +56,9 @@ class Reader:
         self._header, self._arrays, self._given = header, arrays, given
         writer = Writer(given)
         writer.encode(built)
-        self._examples = {kind.__name__: kind() for kind in (Counter, OrderedDict)} | writer.examples
+        self._examples: dict[str, Any] = {
+            kind.__name__: kind() for kind in (Counter, OrderedDict)
+        } | writer.examples
         kinds = {type(each) for each in writer.examples.values() if not fixed_name(each)}
         self._modules = {kind.__module__ for kind in kinds if not is_ours(kind)}
         self._memo, self._room = Memo(), Room()

@@ -310,7 +310,8 @@ def test_frontier_selection_favours_newcomers(selection, low, high):
     archive = spread_plane(selection=selection)
     points = np.indices((9, 11)).reshape(2, -1).T / 10
     archive.add(points, None, points)
-    archive.sample_elites(2000)
+    for _ in range(100):
+        archive.sample_elites(20)
     archive.add_single([7, 7], 0, [0.9, 0.5])
     assert low <= (archive.sample_elites(100)["solution"][:, 0] == 7).sum() <= high
     assert len(set(archive.sample_elites(100, replace=False)["index"])) == 100

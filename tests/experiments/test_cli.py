@@ -46,12 +46,9 @@ def test_the_papers_experiment_from_one_command(qdhf, elites):
     expected = {"qd_score": float(stock.stats.norm_qd_score), "coverage": 100 * stock.stats.coverage}
     assert scores["archive_solutions"] == pytest.approx(expected)
 
-    assert [row["iteration"] for row in table(folder / "metrics.csv") if row["fit"] == "1"] == [
-        "1",
-        "101",
-        "251",
-        "501",
-    ]
+    fitted = [int(row["iteration"]) - 1 for row in table(folder / "metrics.csv") if row["fit"] == "1"]
+    assert fitted == [fit["iteration"] for fit in scores["fits"]]
+    assert len(fitted) == 8
     assert all(np.asarray(Image.open(folder / name)).std() > 10 for name in ("archive.png", "scores.png"))
 
 
@@ -91,6 +88,13 @@ def test_a_users_task(qdhf):
     assert "all_solutions" not in summary("blind")
 
 
+def test_the_floor_and_the_trade_off_are_options(qdhf, elites):
+    qdhf(f"run user_tasks:Bowl {SHORT} --min-objective 97 --out floor")
+    assert elites("floor")["objective"].min() > 97
+    qdhf(f"run user_tasks:Bowl {SHORT} --dims 4x4 --quality 1 --out best")
+    assert elites("best")["objective"].min() > 99
+
+
 def test_invalid_solutions_never_become_elites(qdhf, elites):
     qdhf("run user_tasks:Censored --iterations 60 --initial 20 --batch-size 1 --sigma 1 --out run")
     kept = elites("run")
@@ -127,6 +131,8 @@ def test_invalid_solutions_never_become_elites(qdhf, elites):
         ("arm --method best-of-n --sigma 1", "--sigma would change nothing"),
         ("arm --method ns --judge web --no-wait", "--judge, --no-wait would change nothing"),
         ("arm --judge web --judgments 0", "no judgments to ask"),
+        ("arm --method qdhf-paper --min-objective 0", "--min-objective would change nothing"),
+        ("arm --quality 2", "quality must be from 0 to 1"),
         ("arm --port 8000", "--port would change nothing"),
         ("arm --prompts file", "would change nothing"),
         ("arm --workers 2 --cluster there", "--workers would change nothing"),

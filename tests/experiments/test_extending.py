@@ -8,7 +8,7 @@ import pytest
 
 from ribs_qdhf import AnswerStore, load_archive
 
-START = "run arm --batch-size 20 --iterations 20 --judgments 40 --out run"
+START = "run arm --batch-size 20 --iterations 20 --judgments 40 --method qdhf-paper --out run"
 
 
 def summary(folder="run"):
@@ -61,6 +61,14 @@ def test_new_answers_follow_the_plan_of_a_run_with_the_new_totals(qdhf, totals, 
     assert fits() == before
 
 
+@pytest.mark.parametrize(("iterations", "judgments"), [(20, 100), (24, 100), (100, 41), (100, 400)])
+def test_the_default_method_spends_a_new_budget_too(qdhf, iterations, judgments):
+    qdhf("run arm --batch-size 20 --iterations 20 --judgments 40 --out run")
+    before = fits()
+    qdhf(f"resume run --iterations {iterations} --judgments {judgments}")
+    assert (fits()[: len(before)], fits()[-1][1]) == (before, judgments)
+
+
 def test_a_run_with_no_answers_can_be_given_some(qdhf):
     assert "no answers to learn from" in qdhf("run arm --iterations 20 --judgments 0 --out run")
     assert "no answers" not in qdhf("resume run --judgments 200")
@@ -69,7 +77,7 @@ def test_a_run_with_no_answers_can_be_given_some(qdhf):
 
 @pytest.mark.parametrize("every", ["0", "999"])
 def test_an_extension_that_is_killed_resumes_exactly(qdhf, spawn, elites, every):
-    qdhf(START.replace("arm", "user_tasks:Doomed"))
+    qdhf("run user_tasks:Doomed --batch-size 20 --iterations 20 --judgments 40 --out run")
     shutil.copytree("run", "whole")
     qdhf("resume whole --iterations 50 --judgments 120")
     Path("fate").write_text("SIGKILL evaluate 4")

@@ -204,3 +204,33 @@ def test_awkward_features_give_finite_measures(judged, make, width, flipped):
     triplets = judged(features[:, -2:], 260, flipped)
     model = TripletMeasure().fit(features, triplets[:130]).update(features, triplets)
     assert np.isfinite(model.sample_measures(make(rng, (20, width)), 4, rng)).all()
+
+
+@pytest.mark.parametrize(
+    "warp", [lambda x: np.exp(3 * x), lambda x: -np.exp(-2 * x), lambda x: np.sinh(3 * x)]
+)
+def test_heavy_tails_are_pulled_in_when_that_explains_the_answers(warp, judged, agreement):
+    truth, fresh = np.random.default_rng(0).normal(size=(2, 400, 6))
+    triplets = judged(truth[:, :2], 110)  # Too few for bumps to be tried.
+    model = TripletMeasure().fit(warp(truth), triplets)
+    linear = TripletMeasure(nonlinear=False).fit(warp(truth), triplets)
+    scores = [agreement(each.transform(warp(fresh)), fresh[:, :2]) for each in (model, linear)]
+    assert scores[0] > max(0.88, scores[1] + 0.08)
+    model.update(warp(np.vstack([truth, fresh + 1])), triplets)
+    assert agreement(model.transform(warp(fresh)), fresh[:, :2]) > 0.88
+
+
+def test_heavy_tails_stay_when_the_judge_sees_them(judged):
+    features = np.exp(1.5 * np.random.default_rng(0).normal(size=(400, 4)))
+    assert TripletMeasure().fit(features, judged(features[:, :2], 300)).is_linear_
+
+
+def test_the_measure_is_linear_nearby_and_levels_off_far_beyond_what_was_judged(judged):
+    features = np.random.default_rng(0).uniform(-1, 1, (300, 3))
+    model = TripletMeasure().fit(features, judged(features[:, :2], 200))
+    along = np.outer([0, 1, 1.8, 10, 1e6], [1, 0, 0])
+    _, one, near, far, wild = np.linalg.norm(model.transform(along) - model.transform(along[:1]), axis=1)
+    assert near == pytest.approx(1.8 * one)
+    assert near < far < wild < 12 * one
+    slope = (model.transform(along[3:4] + np.array([1e-4, 0, 0])) - model.transform(along[3:4])) / 1e-4
+    np.testing.assert_allclose(model.jacobian(along[3:4])[..., 0], slope, rtol=1e-3)

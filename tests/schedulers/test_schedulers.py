@@ -7,7 +7,9 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from ribs import emitters
-from ribs.archives import GridArchive, ProximityArchive
+from ribs.archives import DensityArchive, GridArchive, ProximityArchive
+from ribs.emitters.rankers import NoveltyRanker
+from scipy.spatial.distance import cdist
 
 from ribs_qdhf import (
     DistanceJudge,
@@ -17,6 +19,7 @@ from ribs_qdhf import (
     QDHFBayesianScheduler,
     TorchTripletMeasure,
 )
+from ribs_qdhf.schedulers.schedule import paper_schedule, plan_fits
 
 
 class Spy:
@@ -43,7 +46,9 @@ def learned_well(scheduler, agreement, least=0.75):
 
 
 def test_learns_on_the_papers_schedule(arm, kind, agreement):
-    scheduler = arm.drive(arm.scheduler(arm.archive(kind), budget=200, iterations=40), 40)
+    scheduler = arm.drive(
+        arm.scheduler(arm.archive(kind), budget=200, iterations=40, schedule=paper_schedule(40)), 40
+    )
     history = [(fit.iteration, fit.judgments, fit.held_out) for fit in scheduler.history]
     assert history == [(0, 50, 10), (4, 100, 10), (10, 150, 10), (20, 200, 10)]
     assert scheduler.history[-1].accuracy >= 0.8
@@ -66,7 +71,12 @@ def test_keeps_the_budget_and_shows_distinct_items(arm, budget, iterations, batc
 
 def test_small_batches_pass_their_share_on(arm):
     archive = arm.archive()
-    scheduler = arm.drive(arm.scheduler(archive, [arm.emitter(archive, 5)], budget=200, iterations=40), 40)
+    scheduler = arm.drive(
+        arm.scheduler(
+            archive, [arm.emitter(archive, 5)], budget=200, iterations=40, schedule=paper_schedule(40)
+        ),
+        40,
+    )
     assert [fit.judgments for fit in scheduler.history] == [30, 100, 150, 200]
 
 
@@ -97,18 +107,34 @@ def test_one_seed_gives_one_result_also_through_pickling(arm, kind):
 
 
 @pytest.mark.parametrize("schedule", [None, [6, 12]])
-@pytest.mark.parametrize(
-    ("change", "iterations"),
-    [
-        (lambda x: x * 2.0 ** np.arange(-30, 30, 3), 20),  # Powers of two round nothing.
-        (lambda x: x * np.logspace(-3, 6, 20) + 500, 1),  # A longer search would amplify the rounding.
-    ],
-)
-def test_units_and_offsets_do_not_change_a_run(arm, kind, schedule, change, iterations):
-    plain = arm.drive(arm.scheduler(arm.archive(kind), schedule=schedule), iterations).archive
-    moved = arm.drive(arm.scheduler(arm.archive(kind), schedule=schedule), iterations, change).archive
+def test_units_that_round_nothing_do_not_change_a_run(arm, kind, schedule):
+    plain, scaled = (
+        arm.drive(
+            arm.scheduler(arm.archive(kind), schedule=schedule), 20, lambda x, units=units: x * units
+        ).archive
+        for units in (1, 2.0 ** np.arange(-30, 30, 3))
+    )
+    np.testing.assert_array_equal(scaled.data("solution"), plain.data("solution"))
+    np.testing.assert_allclose(scaled.data("measures"), plain.data("measures"), atol=1e-4)
+
+
+def test_other_units_and_offsets_give_as_good_a_run(arm, kind, agreement):
+    """A search amplifies rounding, so the elites differ."""
+    assert learned_well(
+        arm.drive(arm.scheduler(arm.archive(kind), budget=200), 20, in_other_units), agreement, 0.9
+    )
+
+
+def in_other_units(features):
+    return features * np.logspace(-3, 6, 20) + 500
+
+
+@pytest.mark.parametrize("schedule", [None, [6, 12]])
+def test_units_and_offsets_do_not_change_the_first_measures(arm, kind, schedule):
+    plain = arm.drive(arm.scheduler(arm.archive(kind), schedule=schedule), 1).archive
+    moved = arm.drive(arm.scheduler(arm.archive(kind), schedule=schedule), 1, in_other_units).archive
     probe = arm.rows(50, seed=9)["features"]
-    np.testing.assert_allclose(moved.encode(change(probe)), plain.encode(probe), atol=1e-4)
+    np.testing.assert_allclose(moved.encode(in_other_units(probe)), plain.encode(probe), atol=1e-4)
 
 
 @pytest.mark.parametrize("bad", ["objective", "features", "endpoint", "short", "missing"])
@@ -276,6 +302,7 @@ def test_cma_mae_with_a_result_archive(arm, result_kind):
 def test_a_result_archive_on_the_ground_truth(arm):
     result = GridArchive(solution_dim=10, dims=(9, 9), ranges=[(-10, 10)] * 2)
     arm.drive(arm.scheduler(None, None, result, result_measures="endpoint"))
+    assert len(result) > 25
     np.testing.assert_allclose(
         result.data("measures"), arm.task.evaluate(result.data("solution")).measures["endpoint"]
     )
@@ -355,3 +382,80 @@ def test_a_learned_member_beside_a_hand_made_one(arm, agreement):
 def test_bad_arguments(arm, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         arm.scheduler(**options)
+
+
+def test_novelty_density_and_nslc_rankers_get_the_values_of_brute_force(arm, kind):
+    checked = []
+
+    class Checking(NoveltyRanker):
+        def rank(self, emitter, archive, data, add_info):
+            if len(elites["solution"]) >= 15:
+                distances = cdist(data["measures"], elites["measures"])
+                nearest = distances.argsort(axis=1)[:, :15]
+                novelty = np.take_along_axis(distances, nearest, axis=1).mean(axis=1)
+                unlike = np.take_along_axis(cdist(data["solution"], elites["solution"]), nearest, axis=1)
+                np.testing.assert_allclose(add_info["novelty"], novelty)
+                np.testing.assert_allclose(add_info["density"], 1 / novelty)
+                np.testing.assert_allclose(add_info["genotypic_diversity"], unlike.mean(axis=1))
+                beaten = (elites["objective"][nearest] < data["objective"][:, None]).sum(axis=1)
+                np.testing.assert_array_equal(add_info["local_competition"], beaten)
+                checked.append(novelty)
+            return super().rank(emitter, archive, data, add_info)
+
+    archive = arm.archive(kind)
+    emitter = emitters.EvolutionStrategyEmitter(archive, sigma0=0.5, ranker=Checking, restart_rule=7, **START)
+    scheduler = arm.scheduler(archive, [emitter], schedule=[0])
+    for _ in range(12):
+        elites = archive.data()
+        arm.drive(scheduler, 1)
+    assert len(checked) > 5
+
+
+@given(st.integers(1, 5000), st.integers(1, 3000))
+def test_the_default_plan_spends_the_budget_in_order_and_in_time(budget, iterations):
+    earliest, latest, totals = np.array(plan_fits(None, budget, iterations)).T
+    assert (latest[0], totals[-1]) == (0, budget)
+    assert (earliest <= latest).all()
+    assert latest[-1] < iterations
+    assert (np.diff([latest, totals]) > 0).all()
+
+
+def test_answers_wait_until_the_elites_move(arm):
+    def fits(jump_at):
+        rng, archive = np.random.default_rng(0), arm.archive("spread", feature_dim=2)
+        scheduler = arm.scheduler(archive, [arm.emitter(archive, 400)], budget=160, iterations=100)
+        for iteration in range(80):
+            scheduler.ask()
+            points = rng.uniform(size=(400, 2)) + np.array([0.5, 0]) * (iteration >= jump_at)
+            scheduler.tell(None, points, endpoint=points)
+        return [fit.iteration for fit in scheduler.history]
+
+    assert fits(jump_at=99) == [0, 8, 16, 25, 35, 45, 60, 75]
+    assert fits(jump_at=19)[:4] == [0, 8, 16, 20]
+
+
+def test_a_first_batch_of_constant_features_costs_only_that_batch(arm, kind):
+    scheduler = arm.scheduler(arm.archive(kind), iterations=1000)
+    arm.drive(scheduler, 1, lambda features: features * 0.0)  # Both 0.0 and -0.0.
+    assert (len(scheduler.archive), scheduler.judgments_used) == (1, 0)
+    arm.drive(scheduler, 1)
+    assert len(scheduler.archive) > 12
+    assert scheduler.judgments_used > 0
+
+
+def test_a_seed_sequence_is_a_seed(arm, kind):
+    def elites(entropy):
+        archive = arm.archive(kind, **{} if kind == "cvt" else {"seed": np.random.SeedSequence(entropy)})
+        return arm.drive(arm.scheduler(archive, seed=np.random.SeedSequence(entropy)), 5).archive.data(
+            "objective"
+        )
+
+    assert elites(1).tolist() == elites(1).tolist() != elites(2).tolist()
+
+
+def test_a_density_archive_can_be_a_member(arm, agreement):
+    density = DensityArchive(measure_dim=2, bandwidth=1.0, seed=0)
+    archive = MultiMeasureArchive({"learned": arm.archive(), "endpoint": density}, seed=0)
+    scheduler = arm.drive(arm.scheduler(archive))
+    assert learned_well(scheduler, agreement)
+    assert len(density.buffer) == 600

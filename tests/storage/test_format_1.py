@@ -63,13 +63,21 @@ def test_a_run_opens_whole_finishes_and_extends(name, tmp_path, monkeypatch):
     assert resume_folder(folder, iterations=10, trust=True, options=QUIET).evaluations == 80
 
 
-@pytest.mark.parametrize("method", ["cooling", "counting", "wandering", "cma_mae"])
-def test_a_users_emitter_goes_on_as_it_did_in_the_old_version(method, tmp_path):
-    folder, _ = unpack(f"runs/interrupted-{method}", tmp_path)
-    expected = unpack(f"runs/finished-{method}", tmp_path)[1]["elites/solution"]
-    np.testing.assert_allclose(
-        resume_folder(folder, trust=True, options=QUIET).elites()["solution"], expected, atol=1e-6
-    )
+@pytest.mark.parametrize(
+    ("method", "read"),
+    [
+        ("cooling", lambda emitter: (emitter.batches, emitter.sigma)),
+        ("counting", lambda emitter: emitter.batches),
+        ("wandering", lambda emitter: emitter.centre),
+        ("cma_mae", lambda emitter: emitter.itrs),
+    ],
+)
+def test_a_users_emitter_goes_on_to_the_state_that_it_reached_in_the_old_version(method, read, tmp_path):
+    folders = [unpack(f"runs/{state}-{method}", tmp_path)[0] for state in ("interrupted", "finished")]
+    runs = [resume_folder(folder, trust=True, options=QUIET) for folder in folders]
+    resumed, old, new = (read(run.search.scheduler.emitters[0]) for run in (*runs, runs[0].afresh()))
+    np.testing.assert_equal(resumed, old)
+    assert np.any(old != new)
 
 
 def test_the_walls_must_be_the_same_and_may_be_put_in_the_folder(tmp_path, monkeypatch):

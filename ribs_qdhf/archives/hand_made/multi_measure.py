@@ -10,7 +10,7 @@ from ribs.archives import ArchiveBase, ArchiveStats, ArrayStore
 from ribs_qdhf.archives.capacity_archive import add_one
 from ribs_qdhf.archives.sampling import check_sample
 from ribs_qdhf.rows import Rows, State, take
-from ribs_qdhf.validation import Layout, check_array, check_rows, layout_of
+from ribs_qdhf.validation import Layout, check_array, check_rows, layout_of, stores_solutions
 
 
 class MultiMeasureArchive(ArchiveBase):
@@ -36,7 +36,9 @@ class MultiMeasureArchive(ArchiveBase):
 
     def __init__(self, archives: Mapping[str, ArchiveBase], *, seed: int | None = None) -> None:
         self.archives = _checked_members(archives)
-        self._layouts = {name: layout_of(member) for name, member in self.archives.items() if _stores(member)}
+        self._layouts = {
+            name: layout_of(member) for name, member in self.archives.items() if stores_solutions(member)
+        }
         self._shared = _shared_layout(self._layouts)
         edges = np.cumsum([0, *(member.measure_dim for member in self.archives.values())]).tolist()
         self._columns = {name: edges[at : at + 2] for at, name in enumerate(self.archives)}
@@ -263,10 +265,6 @@ class MultiMeasureArchive(ArchiveBase):
         return {**rows, "measures": measures, "member": member, "index": index}
 
 
-def _stores(member: ArchiveBase) -> bool:
-    return type(member).data is not ArchiveBase.data
-
-
 def _checked_members(archives: Mapping[str, ArchiveBase]) -> dict[str, ArchiveBase]:
     if not isinstance(archives, Mapping):
         raise TypeError(
@@ -280,7 +278,7 @@ def _checked_members(archives: Mapping[str, ArchiveBase]) -> dict[str, ArchiveBa
             raise TypeError(f"Member {name!r} is itself a MultiMeasureArchive. Pass its members instead.")
         if names.setdefault(id(member), name) != name:
             raise ValueError(f"Members {names[id(member)]!r} and {name!r} are the same archive.")
-    if not any(map(_stores, archives.values())):
+    if not any(map(stores_solutions, archives.values())):
         raise ValueError(f"At least one member must store solutions, but got {list(archives)}.")
     return dict(archives)
 

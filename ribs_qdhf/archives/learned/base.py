@@ -10,8 +10,10 @@ from ribs.archives import ArchiveBase
 
 from ribs_qdhf.archives.capacity_archive import add_one
 from ribs_qdhf.archives.learned.encoder import Encoder
+from ribs_qdhf.archives.learned.quality_floor import QualityFloor
 from ribs_qdhf.archives.learned.ranker_inputs import describe_neighbourhoods
 from ribs_qdhf.archives.learned.reserve import Reserve
+from ribs_qdhf.archives.learned.territory import Territory
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.measures.triplet import TripletMeasure
 from ribs_qdhf.rows import Rows, State, join, take
@@ -42,11 +44,21 @@ class LearnedArchiveBase(ArchiveBase):
     """
 
     measure_dim: int
+    learning_rate: Any
+    qd_score_offset: Any
+    _selection: str
     novelty_neighbors = 0
     _batch: tuple[np.ndarray, np.ndarray] | None = None  # Features, and their measures.
 
     def _start_learning(
-        self, model: MeasureModel | None, reserve: int, align: bool, seed: int | None
+        self,
+        model: MeasureModel | None,
+        capacity: int,
+        reserve: int | None,
+        align: bool,
+        seed: Any,
+        quality: float,
+        threshold_min: float,
     ) -> None:
         if model is not None and not isinstance(model, MeasureModel):
             raise TypeError(f"A measure model needs fit() and transform(), but got {model!r}.")
@@ -55,7 +67,11 @@ class LearnedArchiveBase(ArchiveBase):
         self._layout = layout_of(self)
         self.feature_dim = self._layout["features"][0][0]
         self.model: MeasureModel = TripletMeasure(self.measure_dim) if model is None else model
-        self.reserve = Reserve(self._elites(), check_count("reserve", reserve, minimum=0))
+        self.reserve = Reserve(
+            self._elites(), check_count("reserve", capacity if reserve is None else reserve, minimum=0)
+        )
+        self._floor = QualityFloor(quality, threshold_min, self.qd_score_offset, capacity)
+        self._territory = Territory(capacity, float(self.learning_rate), float(threshold_min))
         self._align = align
         self._encoder = Encoder.random(self.feature_dim, self.measure_dim, seed)
 
@@ -104,11 +120,37 @@ class LearnedArchiveBase(ArchiveBase):
         """Offers a batch, and returns each one's ``status`` and ``value`` as pyribs defines them.
 
         The measures are always computed from the features. Pass those as ``features=``, or in the place of
-        ``measures``. An objective of None counts as zero.
+        ``measures``. An objective of None counts as zero. Junk gets status 0, and the lowest values.
         """
         rows = self._measured(solution, objective, measures, fields)
         nearby = describe_neighbourhoods(self, rows, self.novelty_neighbors) if self.novelty_neighbors else {}
-        return {**self._add(rows), **nearby}
+        objective = rows["objective"]
+        floor = self._floor.level(self._objectives(), objective)
+        self._floor.note(objective)
+        if (good := objective >= floor).all() and len(good):
+            return self._add_good(rows, floor) | nearby
+        status, value = np.zeros(len(good), np.int32), objective.copy()
+        if good.any():
+            info = self._add_good(take(rows, good), floor)
+            status[good], value[good] = info["status"], info["value"]
+        value[~good] += value[good].min(initial=0) - floor
+        return {"status": status, "value": value, **nearby}
+
+    def admits(self, objective: np.ndarray) -> np.ndarray:
+        """Which of a batch with these objectives are not junk."""
+        return objective >= self._floor.level(self._objectives(), objective)
+
+    def rank_for_strategies(self) -> None:
+        """Makes :meth:`add` report improvement as evolution strategies need it. Schedulers call this."""
+        if not self._territory.ranks:
+            self._territory.ranks = True
+            if not self.empty:
+                measures, objective = self._points()
+                self._territory.remeasure(objective, measures, measures, measures)
+
+    def share_moved(self) -> float:
+        """How much of the ground that the elites cover is new since the last fit, from 0 to 1."""
+        return self._territory.share_new(self._points()[0])
 
     def add_single(
         self,
@@ -124,14 +166,24 @@ class LearnedArchiveBase(ArchiveBase):
         """Drops the elites and the reserve, and keeps the measures."""
         self._clear_elites()
         self.reserve.clear()
+        self._floor.clear()
+        self._territory.clear()
 
     def _learning_state(self, state: State) -> State:
         """Adds the models and the reserve to the state of the archive underneath."""
-        state["options"] |= {"align": self._align, "reserve": self.reserve.capacity}
+        state["options"] |= {
+            "align": self._align,
+            "reserve": self.reserve.capacity,
+            "quality": self._floor.quality,
+            "floor": self._floor.minimum,
+            "selection": self._selection,
+        }
         return state | {
             "model": self.model,
             "encoder": self._encoder.state_dict(),
             "reserve": self.reserve.data(),
+            "floor": self._floor.state_dict(),
+            "territory": self._territory.state_dict(),
             "novelty_neighbors": self.novelty_neighbors,
         }
 
@@ -140,10 +192,13 @@ class LearnedArchiveBase(ArchiveBase):
         """Turns the arguments of the archive underneath into those of this one."""
         (feature_dim,), _ = options["extra_fields"].pop("features")
         options.pop("ranges", None)
+        if options.get("threshold_min", 0) == -np.inf:
+            options["learning_rate"] = None
+        options["threshold_min"] = state["options"]["floor"]
         return (
             options
             | {"feature_dim": feature_dim}
-            | {name: state["options"][name] for name in ("align", "reserve")}
+            | {name: state["options"][name] for name in ("align", "reserve", "quality", "selection")}
         )
 
     def _load_learning(self, state: State) -> None:
@@ -151,6 +206,11 @@ class LearnedArchiveBase(ArchiveBase):
         self._encoder = Encoder.from_state(state["encoder"], self.feature_dim, self.measure_dim)
         self.reserve.clear()
         self.reserve.put(state["reserve"])
+        self._floor.load_state_dict(state["floor"])
+        ranks = self._territory.ranks
+        self._territory.load_state_dict(state["territory"])
+        if ranks:  # The stored archive may have kept no thresholds.
+            self.rank_for_strategies()
         self.novelty_neighbors = state["novelty_neighbors"]
 
     def _measured(self, solution: Any, objective: Any, measures: Any, fields: dict[str, Any]) -> Rows:
@@ -188,20 +248,37 @@ class LearnedArchiveBase(ArchiveBase):
 
     def _switch_to(self, encoder: Encoder, sample: np.ndarray) -> None:
         held = self._held()
-        held["measures"] = self._encode(held["features"], encoder)
-        self._cover(self._encode(sample, encoder))
+        before, held["measures"] = held["measures"], self._encode(held["features"], encoder)
+        self._cover(seen := self._encode(sample, encoder))
+        elites = slice(len(self))
+        self._territory.remeasure(held["objective"][elites], before[elites], held["measures"][elites], seen)
         self._encoder = encoder
         self._reinsert(held)
 
     def _reinsert(self, held: Rows) -> None:
-        self.clear()
+        held = take(held, held["objective"] >= self._floor.level(held["objective"], np.empty(0)))
+        self._clear_elites()
+        self.reserve.clear()
         displaced = np.ones(len(held["solution"]), bool)
         displaced[self._fill(held)] = False
         # Elites come first in `held`. Reversed, they enter the reserve last and stay longest.
         self.reserve.put(take(held, np.flatnonzero(displaced)[: self.reserve.capacity][::-1]))
 
-    def _add(self, rows: Rows) -> Rows:
-        """Offers checked rows that have their measures."""
+    def _add_good(self, rows: Rows, floor: float) -> Rows:
+        info = self._add(rows, floor)
+        lowest = floor if floor > -np.inf else min(0, rows["objective"].min())
+        return info | self._territory.offer(rows, lowest, self._points)
+
+    def _objectives(self) -> np.ndarray:
+        return self.data("objective")
+
+    def _points(self) -> tuple[np.ndarray, np.ndarray]:
+        """The elites' measures and objectives."""
+        elites = self.data(["measures", "objective"])
+        return elites["measures"], elites["objective"]
+
+    def _add(self, rows: Rows, floor: float) -> Rows:
+        """Offers checked rows that have their measures, and are not below ``floor``."""
         raise NotImplementedError
 
     def _fill(self, rows: Rows) -> np.ndarray:

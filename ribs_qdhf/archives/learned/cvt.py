@@ -1,13 +1,13 @@
 """Learned measures over pyribs' CVT archive."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from ribs.archives import CVTArchive
 
-from ribs_qdhf.archives.learned.base import with_features
 from ribs_qdhf.archives.learned.moving_bounds import LearnedCells
+from ribs_qdhf.archives.learned.quality_floor import DEFAULT_QUALITY
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.neighbors import PointTree
 from ribs_qdhf.validation import check_count
@@ -37,12 +37,24 @@ class LearnedMeasureCVTArchive(LearnedCells, CVTArchive):
         grow_bounds: bool = True,
         align: bool = True,
         reserve: int | None = None,
+        quality: float = DEFAULT_QUALITY,
+        selection: Literal["regions", "uniform"] = "regions",
         **options: Any,
     ) -> None:
         unit_box = [(0, 1)] * check_count("measure_dim", measure_dim)
-        CVTArchive.__init__(self, centroids=centroids, ranges=unit_box, **with_features(feature_dim, options))
+        CVTArchive.__init__(
+            self, centroids=centroids, ranges=unit_box, **self._stock_options(feature_dim, selection, options)
+        )
         self._grow_bounds = grow_bounds
-        self._start_learning(model, self.cells if reserve is None else reserve, align, options.get("seed"))
+        self._start_learning(
+            model,
+            self.cells,
+            reserve,
+            align,
+            options.get("seed"),
+            quality,
+            options.get("threshold_min", -np.inf),
+        )
         self._tree = PointTree(self.centroids)
 
     @property

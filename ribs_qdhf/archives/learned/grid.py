@@ -1,14 +1,14 @@
 """Learned measures over pyribs' grid."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from ribs.archives import GridArchive
 
-from ribs_qdhf.archives.learned.base import with_features
 from ribs_qdhf.archives.learned.moving_bounds import LearnedCells
+from ribs_qdhf.archives.learned.quality_floor import DEFAULT_QUALITY
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.validation import check_dims
 
@@ -27,7 +27,11 @@ class LearnedMeasureArchive(LearnedCells, GridArchive):
             goes to the nearest cell at the edge.
         align: Whether each fit's axes are turned to match the last one's.
         reserve: How many displaced elites to keep and offer again. The default is the number of cells.
-        options: ``solution_dim`` and the other keyword arguments of ``GridArchive``.
+        quality: As for :class:`SpreadArchive`.
+        selection: How :meth:`sample_elites` draws. ``"regions"`` takes the best elite of a random region of
+            up to 48 cells. ``"uniform"`` draws as pyribs does.
+        options: ``solution_dim`` and the other keyword arguments of ``GridArchive``. ``threshold_min``
+            without a ``learning_rate`` is a floor on the objective.
     """
 
     state_tag = "learned grid"
@@ -42,14 +46,27 @@ class LearnedMeasureArchive(LearnedCells, GridArchive):
         grow_bounds: bool = True,
         align: bool = True,
         reserve: int | None = None,
+        quality: float = DEFAULT_QUALITY,
+        selection: Literal["regions", "uniform"] = "regions",
         **options: Any,
     ) -> None:
         check_dims(dims)
         GridArchive.__init__(
-            self, dims=dims, ranges=[(0, 1)] * len(dims), **with_features(feature_dim, options)
+            self,
+            dims=dims,
+            ranges=[(0, 1)] * len(dims),
+            **self._stock_options(feature_dim, selection, options),
         )
         self._grow_bounds = grow_bounds
-        self._start_learning(model, self.cells if reserve is None else reserve, align, options.get("seed"))
+        self._start_learning(
+            model,
+            self.cells,
+            reserve,
+            align,
+            options.get("seed"),
+            quality,
+            options.get("threshold_min", -np.inf),
+        )
 
     @property
     def boundaries(self) -> list[np.ndarray]:

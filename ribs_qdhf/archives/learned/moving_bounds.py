@@ -1,14 +1,15 @@
 """What the learned grid and CVT archives share: cells within bounds that follow the data."""
 
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ribs_qdhf.archives.learned.base import LearnedArchiveBase
+from ribs_qdhf.archives.learned.base import LearnedArchiveBase, with_features
 from ribs_qdhf.archives.ranking import first_best_per_cell
-from ribs_qdhf.pyribs_internals import archive_options, archive_state, load_archive_state, store_of
+from ribs_qdhf.archives.sampling import roulette
+from ribs_qdhf.pyribs_internals import archive_options, archive_state, load_archive_state, rng_of, store_of
 from ribs_qdhf.rows import Rows, State, take
 from ribs_qdhf.validation import check_array, check_ranges
 
@@ -40,6 +41,23 @@ class LearnedCells(LearnedArchiveBase):
     def interval_size(self) -> np.ndarray:
         """``(measure_dim,)`` the distance between the bounds."""
         return self.upper_bounds - self.lower_bounds
+
+    def sample_elites(self, n: Any, replace: bool = True) -> Rows:
+        """Draws ``n`` elites, as ``selection`` says."""
+        if self._selection == "uniform" or self.empty:
+            return super(LearnedArchiveBase, self).sample_elites(n, replace)
+        chances = np.zeros(len(self))
+        chances[self._territory.local_bests(*self._points(), rng_of(self))] = 1
+        store = store_of(self)
+        return store.retrieve(store.occupied_list[roulette(rng_of(self), chances, n, replace)])[1]
+
+    def _stock_options(self, feature_dim: int, selection: str, options: dict[str, Any]) -> dict[str, Any]:
+        """pyribs takes a ``threshold_min`` only for CMA-MAE. Alone, it is a floor of ours."""
+        if selection not in ("regions", "uniform"):
+            raise ValueError(f"selection must be 'regions' or 'uniform', but got {selection!r}.")
+        self._selection = selection
+        alone = options.get("learning_rate") is None
+        return with_features(feature_dim, options | {"threshold_min": -np.inf} if alone else options)
 
     def state_dict(self) -> State:
         """The stock archive over the unit box, the bounds, the models and the reserve."""
@@ -86,7 +104,7 @@ class LearnedCells(LearnedArchiveBase):
             self._set_box(np.stack([lower, np.where(above, high + margin, self.upper_bounds)]))
             self._reinsert(self._held())
 
-    def _add(self, rows: Rows) -> Rows:
+    def _add(self, rows: Rows, floor: float) -> Rows:
         if self._box is None and len(rows["measures"]):
             self._cover(rows["measures"])
         elif self._grow_bounds:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ribs_qdhf.archives.capacity_archive import CapacityArchive
 from ribs_qdhf.archives.learned.base import LearnedArchiveBase, with_features
+from ribs_qdhf.archives.learned.quality_floor import DEFAULT_QUALITY
 from ribs_qdhf.archives.sampling import check_sample, frontier_chances, roulette
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.neighbors import PointTree, Spacing
@@ -19,19 +20,25 @@ MAX_CAPACITY = 200_000
 class SpreadArchive(LearnedArchiveBase, CapacityArchive):
     """Keeps ``capacity`` elites evenly spread over learned measures, whatever shape they cover.
 
-    Every new solution goes in. If that makes one too many, the worse of the two closest elites goes out. So
-    no room is spent on regions that nothing reaches, as it is in the corners of a grid.
+    Every new solution but junk goes in. If that makes one too many, the worse of the two closest elites goes
+    out. So no room is spent on regions that nothing reaches, as it is in the corners of a grid.
 
     Args:
         feature_dim: The number of features per solution.
         capacity: The most elites.
         measure_dim: The number of learned axes.
         model: The measure model. The default is a :class:`TripletMeasure`.
-        selection: How :meth:`sample_elites` draws. ``"frontier"`` favours elites that have room around them
-            and have seldom been drawn, and takes a fifth of its draws from the best fifth. ``"uniform"``
+        selection: How :meth:`sample_elites` draws. ``"frontier"`` takes the best elite of each region of up
+            to 48, and favours those that have room around them and have seldom been drawn. ``"uniform"``
             draws as pyribs does.
         align: Whether each fit's axes are turned to match the last one's.
         reserve: How many displaced elites to keep and offer again at a fit. The default is ``capacity``.
+        quality: Trades spread for quality. At 0 no objective is too low, and at 1 it keeps the best
+            ``capacity``. The default only leaves out junk: what is below ``qd_score_offset`` once most elites
+            are above it, and until then what is far below their median.
+        learning_rate: CMA-MAE's. It sets what :meth:`add` reports. The elites stay the best, so no result
+            archive is needed.
+        threshold_min: Only higher objectives are let in. With a ``learning_rate``, thresholds start here.
         options: ``solution_dim``, ``extra_fields``, ``seed``, ``qd_score_offset`` and dtypes, as for a grid.
     """
 
@@ -47,6 +54,9 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         selection: Literal["frontier", "uniform"] = "frontier",
         align: bool = True,
         reserve: int | None = None,
+        quality: float = DEFAULT_QUALITY,
+        learning_rate: float | None = None,
+        threshold_min: float = -np.inf,
         **options: Any,
     ) -> None:
         capacity = check_count("capacity", capacity, maximum=MAX_CAPACITY)
@@ -59,7 +69,18 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         self._known_spacing: Spacing | None = None
         self._draws = np.zeros(capacity)
         self._selection = selection
-        self._start_learning(model, capacity if reserve is None else reserve, align, options.get("seed"))
+        self.learning_rate, self.threshold_min = (
+            1.0 if learning_rate is None else learning_rate,
+            threshold_min,
+        )
+        if not 0 <= self.learning_rate <= 1 or (self.learning_rate < 1 and threshold_min == -np.inf):
+            raise ValueError(
+                f"learning_rate must be from 0 to 1, but got {learning_rate}. "
+                "Below 1 it needs a threshold_min."
+            )
+        self._start_learning(model, capacity, reserve, align, options.get("seed"), quality, threshold_min)
+        if self.learning_rate < 1:
+            self.rank_for_strategies()
 
     @property
     def lower_bounds(self) -> np.ndarray:
@@ -85,30 +106,33 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
     def sample_elites(self, n: Any, replace: bool = True) -> Rows:
         """Draws ``n`` elites, as ``selection`` says."""
         check_sample(len(self), n, replace)
-        if self._selection == "frontier":
-            chances = frontier_chances(self._spacing.gaps, self._draws[: len(self)], self._spacing.objective)
+        spacing = self._spacing
+        if self._selection == "uniform":
+            drawn = roulette(self._rng, np.ones(len(self)), n, replace)
         else:
-            chances = np.ones(len(self))
-        drawn = roulette(self._rng, chances, n, replace)
+            among = self._territory.local_bests(spacing.points, spacing.objective, self._rng)
+            among = among if replace or n <= len(among) else np.arange(len(self))
+            chances = frontier_chances(spacing.gaps[among], self._draws[among], spacing.objective[among])
+            drawn = among[roulette(self._rng, chances, n, replace)]
         np.add.at(self._draws, drawn, 1)
         return self._rows(drawn)
 
     def state_dict(self) -> State:
         """The elites, how often each was drawn, the models and the reserve."""
         state = self._learning_state(super().state_dict())
-        state["options"]["selection"] = self._selection
+        state["options"]["learning_rate"] = self.learning_rate
         return state | {"draws": self._draws[: len(self)]}
 
     @classmethod
     def blank_for(cls, state: State) -> Self:
         options = cls._learning_options(state, cls._options_for(state))
-        return cls(selection=state["options"]["selection"], **options)
+        return cls(learning_rate=state["options"]["learning_rate"], **options)
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._load_learning(state)
         self._draws[: len(self)] = check_array("draws", state["draws"], (), rows=len(self))
         self._known_spacing = None
+        self._load_learning(state)
 
     @property
     def _spacing(self) -> Spacing:
@@ -121,15 +145,21 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
     def _rows(self, slots: ArrayLike) -> Rows:
         return self._store.retrieve(slots)[1]
 
-    def _offer(self, rows: Rows) -> tuple[np.ndarray, Rows]:
-        slots, holders, status, value = self._spacing.offer(rows["measures"], rows["objective"])
+    def _offer(self, rows: Rows, floor: float = -np.inf) -> tuple[np.ndarray, Rows]:
+        slots, holders, status, value = self._spacing.offer(rows["measures"], rows["objective"], floor)
         self.reserve.put(self._rows(slots[slots < len(self)]))
         self._store.add(slots, take(rows, holders))
         self._draws[slots] = 0
         return holders, {"status": status, "value": value.astype(self.dtypes["objective"])}
 
-    def _add(self, rows: Rows) -> Rows:
-        return self._offer(rows)[1]
+    def _objectives(self) -> np.ndarray:
+        return self._spacing.objective
+
+    def _points(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._spacing.points, self._spacing.objective
+
+    def _add(self, rows: Rows, floor: float) -> Rows:
+        return self._offer(rows, floor)[1]
 
     def _fill(self, rows: Rows) -> np.ndarray:
         return self._offer(rows)[0]

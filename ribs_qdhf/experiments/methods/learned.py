@@ -7,6 +7,7 @@ from ribs_qdhf.experiments.methods.search import Search
 from ribs_qdhf.measures.autoencoder import AutoencoderMeasure
 from ribs_qdhf.measures.hinge import HingeTripletMeasure
 from ribs_qdhf.measures.pca import PCAMeasure
+from ribs_qdhf.schedulers.schedule import paper_schedule
 
 
 def qdhf(parts: Parts) -> Search:
@@ -19,7 +20,9 @@ def qdhf_paper(parts: Parts, schedule: list[int] | None = None) -> Search:
     archive = parts.paper_grid(HingeTripletMeasure)
     # Noise would wreck a genome that is not a point in a continuous space, such as a network's topology.
     emitter = parts.emitter(archive, gaussian=parts.task.continuous)
-    return parts.learned(archive, emitter=emitter, schedule=schedule)
+    return parts.learned(
+        archive, emitter=emitter, schedule=schedule or paper_schedule(parts.use("iterations"))
+    )
 
 
 def aurora(parts: Parts, model_class: type, schedule: list[int] | None = None) -> Search:

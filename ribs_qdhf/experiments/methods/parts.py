@@ -114,16 +114,25 @@ class Parts:
         """Our archive for learned measures."""
         dims = self.use("dims")
         check_dims(dims)
-        sizes = {"capacity": math.prod(dims), "measure_dim": len(dims)}
-        return SpreadArchive(**{**sizes, **self.archive_options(learned=True), **options})
+        chosen = {"capacity": math.prod(dims), "measure_dim": len(dims), "quality": self.use("quality")}
+        if (floor := self.use("min_objective")) is not None:
+            chosen["threshold_min"] = floor
+        return SpreadArchive(**{**chosen, **self.archive_options(learned=True), **options})
 
     def paper_grid(self, model_class: type) -> LearnedMeasureArchive:
-        """The QDHF paper's archive: bounds that stay as each fit sets them, and no reserve."""
+        """The QDHF paper's archive: bounds that stay as each fit sets them, no reserve and no floor."""
         dims = self.use("dims")
         model = model_class(len(dims), seed=self.seed())
         options = self.archive_options(learned=True)
         return LearnedMeasureArchive(
-            dims=dims, model=model, grow_bounds=False, align=False, reserve=0, **options
+            dims=dims,
+            model=model,
+            grow_bounds=False,
+            align=False,
+            reserve=0,
+            quality=0,
+            selection="uniform",
+            **options,
         )
 
     def emitter(self, archive: ArchiveBase, *, gaussian: bool = False) -> EmitterBase:

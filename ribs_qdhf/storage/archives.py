@@ -9,8 +9,9 @@ from ribs.archives import ArchiveBase
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.storage.declarations import BLANKS, declaration_of
-from ribs_qdhf.storage.files import CHECKPOINT, as_storage_error
+from ribs_qdhf.storage.files import CHECKPOINT, StorageError, as_storage_error
 from ribs_qdhf.storage.snapshot import Snapshot, load_snapshot
+from ribs_qdhf.storage.writer import is_known_by_name
 
 
 class SavedArchive(NamedTuple):
@@ -35,6 +36,12 @@ def save_archive(
     snapshot = Snapshot(
         {"archive": archive, "judgments": None if judgments is None else judgments.state_dict()}, {}
     )
+    for name, each in snapshot.kinds.items():
+        if callable(each) and not is_known_by_name(each):
+            raise StorageError(
+                f"Cannot save the function {name}, as what it holds could not be read back. "
+                "Define it at the top of its module, or give the model state_dict() and load_state_dict()."
+            )
     # A reader can pass one model.
     models = [each for each in snapshot.kinds.values() if isinstance(each, MeasureModel)]
     own = next((each for each in models if declaration_of(each).tag not in BLANKS), None)

@@ -29,7 +29,7 @@ from ribs_qdhf.storage.declarations import (
     package_of,
 )
 from ribs_qdhf.storage.limits import MAX_CELLS, Memo, Room
-from ribs_qdhf.storage.writer import Writer, fixed_name
+from ribs_qdhf.storage.writer import Writer, fixed_name, is_known_by_name
 
 _BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
@@ -117,7 +117,12 @@ class Reader:
             case {"$given": str(name)}:
                 return _found(name, self._given.get(name) if like is None else like)
             case {"$fixed": str(name)}:
-                return _found(name, like if fixed_name(like) == name else self._examples.get(name))
+                other = self._examples.get(name)
+                return (
+                    like
+                    if fixed_name(like) == name
+                    else _found(name, other if is_known_by_name(other) else None)
+                )
             case {"$container": [str(tag), list(items)]}:
                 return self._container(tag, items, like)
         for key, kind in _COLLECTIONS.items():

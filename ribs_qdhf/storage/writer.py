@@ -49,6 +49,11 @@ def fixed_name(value: Any) -> str | None:
     return None
 
 
+def is_known_by_name(value: Any) -> bool:
+    """Whether any value with the same :func:`fixed_name` is the same. A closure may hold what a fit found."""
+    return not isinstance(value, PurePath | partial) and "<" not in (fixed_name(value) or "")
+
+
 class Writer:
     """Encodes one file's values.
 

@@ -123,3 +123,16 @@ def test_stock_emitters_explore_about_as_well_as_on_the_hand_made_measure(strate
 def test_the_default_beats_best_of_n_on_hostile_features(problem):
     ours, control = (problem_suite.by_method(problem, method, 0)[0] for method in ("qdhf", "best-of-n"))
     assert ours > 1.5 * control
+
+
+def test_a_cost_whose_optimum_is_at_the_start_does_not_make_the_rest_junk():
+    class Centred(problems.Sphere):
+        offset, iterations = 100, 300
+
+        def evaluate(self, solutions):
+            result = super().evaluate(solutions)
+            result.objective[:] = 100 - 2 * (solutions**2).mean(axis=1)
+            return result
+
+    everything, final = problem_suite.by_emitter(Centred, "CMA-ME", "grid", 0)
+    assert final > 0.8 * everything > 12

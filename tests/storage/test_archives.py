@@ -1,6 +1,7 @@
 import json
 from collections import Counter, deque
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
@@ -149,6 +150,15 @@ class Unchanged:
 
     def transform(self, features):
         return features
+
+
+@pytest.mark.parametrize("make", [lambda mean: lambda x: x - mean, lambda mean: partial(np.add, -mean)])
+def test_a_function_that_holds_what_a_fit_found_is_refused(make, tmp_path):
+    archive, model = SpreadArchive(solution_dim=2, feature_dim=2), Unchanged()
+    model.centred = make(np.ones(2))
+    archive.remeasure(model, np.eye(2))
+    with pytest.raises(StorageError, match="Cannot save the function"):
+        save_archive(tmp_path / "a.npz", archive)
 
 
 class OwnGrid(GridArchive):

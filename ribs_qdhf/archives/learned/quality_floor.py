@@ -6,7 +6,8 @@ from ribs_qdhf.rows import State
 from ribs_qdhf.validation import check_array
 
 DEFAULT_QUALITY = 0.5
-_JUNK_DEPTH = 3
+# How far below the median junk starts: in distances from the best, and from zero for when all are alike.
+_DEPTH_FROM_BEST, _DEPTH_FROM_ZERO = 10, 3
 _GOOD_SHARE = 0.75
 _ENOUGH_TO_TELL, _ENOUGH_GOOD = 5, 15
 
@@ -71,6 +72,7 @@ class QualityFloor:
             level = self._zero
         else:
             median = np.partition(known, len(known) // 2)[len(known) // 2]
-            level = median - _JUNK_DEPTH * max(known.max() - median, abs(median - self._zero))
+            depths = _DEPTH_FROM_BEST * (known.max() - median), _DEPTH_FROM_ZERO * abs(median - self._zero)
+            level = median - max(depths)
         looser = DEFAULT_QUALITY / self.quality - 1
         return level - looser * (known.max() - level) if looser > 0 else level

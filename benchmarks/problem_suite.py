@@ -1,6 +1,6 @@
 """The default on other people's problems, beside its controls.
 
-python -m benchmarks.problem_suite [methods] [emitters]
+python -m benchmarks.problem_suite [methods] [emitters]     (the lander needs `pip install box2d pygame-ce`)
 
 Each finished run is kept under runs/suite, so a stopped benchmark goes on where it was.
 """

@@ -89,9 +89,9 @@ class TripletMeasure(LinearModel):
     def _tamed(self, standard: np.ndarray) -> np.ndarray:
         """Pulls in heavy tails, and whatever lies far beyond all that the fit has seen."""
         inputs = standard if self._tails is None else self._tails(standard)
-        excess = np.abs(inputs) - self._reach
-        if excess.max(initial=0) <= 0:
+        if not np.count_nonzero(np.abs(inputs) > self._reach):
             return inputs
+        excess = np.abs(inputs) - self._reach
         return np.where(excess > 0, np.sign(inputs) * (self._reach + np.log1p(np.abs(excess))), inputs)
 
     def _fit(self, standard: np.ndarray, triplets: np.ndarray, weights: np.ndarray) -> None:

@@ -52,7 +52,8 @@ class Spacing:
         points = measures.astype(float).clip(-1e15, 1e15).T.astype(np.float32, order="C")  # No overflow.
         self._index = self._index or near.new_index(self._points, self._gaps)
         doomed = (self.objective < floor).nonzero()[0]
-        doomed = doomed[np.argsort(self._objective[doomed], kind="stable")]
+        if len(doomed) > 1:
+            doomed = doomed[np.argsort(self._objective[doomed], kind="stable")]
         state = self._index, self._objective, self._nearest
         self.count, taken, status, value = _offer(
             *state, self.count, points, objective.astype(float), doomed, float(floor)

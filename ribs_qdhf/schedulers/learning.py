@@ -291,7 +291,8 @@ class LearningScheduler:
 
     def _can_fit(self, batch: Rows) -> bool:
         """A triplet needs three solutions whose features differ."""
-        return len(distinct(np.concatenate([self.learned_archive.data("features"), batch["features"]]))) >= 3
+        features = np.concatenate([self.learned_archive.data("features"), batch["features"]])
+        return any(len(distinct(some)) >= 3 for some in (features[:10], features))
 
     def _fit_if_due(self, batch: Rows, block: bool = False) -> None:
         due = [] if self._lesson else self._due()

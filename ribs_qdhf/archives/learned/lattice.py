@@ -30,6 +30,12 @@ def _cell_keys(by_axis: np.ndarray, width: float) -> np.ndarray:
     return keys
 
 
+def filled_cells(measures: np.ndarray, width: float) -> np.ndarray:
+    """The key of each cell that holds any row."""
+    keys = cell_keys(measures, width)
+    return keys[_best_per_key(keys, np.zeros(len(keys)))]
+
+
 def best_per_cell(measures: np.ndarray, objective: np.ndarray, width: float) -> np.ndarray:
     """The row with the best objective in each cell. Of equals, it is the last."""
     return _best_per_key(cell_keys(measures, width), objective.astype(float, copy=False))

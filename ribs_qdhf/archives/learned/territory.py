@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ribs_qdhf.archives.learned.improvement import Improvement
-from ribs_qdhf.archives.learned.lattice import best_per_cell, cell_keys, cell_width
+from ribs_qdhf.archives.learned.lattice import best_per_cell, cell_width, filled_cells
 from ribs_qdhf.rows import Rows, State
 from ribs_qdhf.validation import check_array
 
@@ -59,12 +59,12 @@ class Territory:
         """Follows the elites to new measures. ``sample`` has those of all that the fit has seen."""
         self._move(objective, before, after, cell_width(sample, self._capacity))
         self._fitted_width = cell_width(sample, _REGIONS_FOR_MOVES)
-        self._fitted_regions = np.unique(cell_keys(sample, self._fitted_width))
+        self._fitted_regions = filled_cells(sample, self._fitted_width)
 
     def share_new(self, measures: np.ndarray) -> float:
         """The share of the regions that ``measures`` are in which were empty at the last fit."""
-        regions = np.unique(cell_keys(measures, self._fitted_width))
-        return 1 - np.count_nonzero(np.isin(regions, self._fitted_regions)) / max(len(regions), 1)
+        regions = set(filled_cells(measures, self._fitted_width).tolist())
+        return 1 - len(regions.intersection(self._fitted_regions.tolist())) / max(len(regions), 1)
 
     def local_bests(
         self, measures: np.ndarray, objective: np.ndarray, rng: np.random.Generator

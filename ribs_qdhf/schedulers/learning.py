@@ -257,7 +257,7 @@ class LearningScheduler:
             fit
             for fit in self._plan
             if fit.judgments > state["judgments_planned"]
-            or (fit.earliest >= self.iteration if fit.latest >= self.iteration else state["fit_is_overdue"])
+            or (fit.earliest == fit.latest if fit.latest >= self.iteration else state["fit_is_overdue"])
         ]
 
     def _checked(self, after: str, objective: Any, features: Any, fields: dict[str, Any]) -> Rows:

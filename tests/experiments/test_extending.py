@@ -69,6 +69,13 @@ def test_the_default_method_spends_a_new_budget_too(qdhf, iterations, judgments)
     assert (fits()[: len(before)], fits()[-1][1]) == (before, judgments)
 
 
+def test_more_iterations_alone_bring_the_default_no_more_fits(qdhf):
+    qdhf("run arm --batch-size 20 --iterations 20 --judgments 80 --out run")
+    before = fits()
+    qdhf("resume run --iterations 200")
+    assert fits() == before
+
+
 def test_a_run_with_no_answers_can_be_given_some(qdhf):
     assert "no answers to learn from" in qdhf("run arm --iterations 20 --judgments 0 --out run")
     assert "no answers" not in qdhf("resume run --judgments 200")

@@ -45,16 +45,7 @@ class LearnedMeasureCVTArchive(LearnedCells, CVTArchive):
         CVTArchive.__init__(
             self, centroids=centroids, ranges=unit_box, **self._stock_options(feature_dim, selection, options)
         )
-        self._grow_bounds = grow_bounds
-        self._start_learning(
-            model,
-            self.cells,
-            reserve,
-            align,
-            options.get("seed"),
-            quality,
-            options.get("threshold_min", -np.inf),
-        )
+        self._start_cells(model, grow_bounds, align, reserve, quality, options)
         self._tree = PointTree(self.centroids)
 
     @property

@@ -57,16 +57,7 @@ class LearnedMeasureArchive(LearnedCells, GridArchive):
             ranges=[(0, 1)] * len(dims),
             **self._stock_options(feature_dim, selection, options),
         )
-        self._grow_bounds = grow_bounds
-        self._start_learning(
-            model,
-            self.cells,
-            reserve,
-            align,
-            options.get("seed"),
-            quality,
-            options.get("threshold_min", -np.inf),
-        )
+        self._start_cells(model, grow_bounds, align, reserve, quality, options)
 
     @property
     def boundaries(self) -> list[np.ndarray]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ribs_qdhf.archives.learned.base import LearnedArchiveBase, with_features
 from ribs_qdhf.archives.ranking import first_best_per_cell
 from ribs_qdhf.archives.sampling import roulette
+from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.pyribs_internals import archive_options, archive_state, load_archive_state, rng_of, store_of
 from ribs_qdhf.rows import Rows, State, take
 from ribs_qdhf.validation import check_array, check_ranges
@@ -59,6 +60,20 @@ class LearnedCells(LearnedArchiveBase):
         alone = options.get("learning_rate") is None
         return with_features(feature_dim, options | {"threshold_min": -np.inf} if alone else options)
 
+    def _start_cells(
+        self,
+        model: MeasureModel | None,
+        grow_bounds: bool,
+        align: bool,
+        reserve: int | None,
+        quality: float,
+        options: dict[str, Any],
+    ) -> None:
+        """Follows the stock archive's ``__init__``. ``options`` are as the user gave them."""
+        self._grow_bounds = grow_bounds
+        floor = options.get("threshold_min", -np.inf)
+        self._start_learning(model, self.cells, reserve, align, options.get("seed"), quality, floor)
+
     def state_dict(self) -> State:
         """The stock archive over the unit box, the bounds, the models and the reserve."""
         state = self._learning_state(archive_state(self._STOCK, vars(self)))
@@ -105,7 +120,7 @@ class LearnedCells(LearnedArchiveBase):
             self._reinsert(self._held())
 
     def _add(self, rows: Rows, floor: float) -> Rows:
-        if self._box is None and len(rows["measures"]):
+        if self._box is None:
             self._cover(rows["measures"])
         elif self._grow_bounds:
             self._grow(rows["measures"])

@@ -1,7 +1,8 @@
 """Problems unlike the arm and the maze. Those in HELD_OUT played no part in choosing the defaults.
 
 In the first ones, a few of eight numbers are the measure, and the others only cost quality. Each changes one
-thing about that. The last three follow pyribs' examples (ICAROS Lab), whose settings they take.
+thing about that. The last three follow pyribs' examples (ICAROS Lab), but for the changes
+that docs/results.md lists.
 """
 
 import gymnasium

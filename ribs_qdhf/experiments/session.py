@@ -15,15 +15,15 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from qd_envs import Task
 from qd_envs.task import FullTask
-from ribs_qdhf.answers.recorded_judge import RecordedJudge
 from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.experiments.cluster import ClusterEvaluator
 from ribs_qdhf.experiments.folder import creation, files
 from ribs_qdhf.experiments.folder.checkpoint import Checkpoint
-from ribs_qdhf.experiments.folder.manifest import GivenAnswers, Manifest
+from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.folder.trust import refuse_links
+from ribs_qdhf.experiments.given_answers import copy_answers, sparing_peoples_answers
 from ribs_qdhf.experiments.interrupts import stop_requests
-from ribs_qdhf.experiments.methods.parts import simulated_judge
+from ribs_qdhf.experiments.machine_judges import machine_judge
 from ribs_qdhf.experiments.reports.run_pictures import save_pictures
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
@@ -91,7 +91,7 @@ def run_in_folder(
         creation.check_unused(folder)  # Another process may have used it before the lock was ours.
         with ExitStack() as unless_begun:
             unless_begun.push(partial(_empty_after_a_mistake, folder))
-            given = _copy_answers(options.judgments, folder / files.ANSWERS)
+            given = copy_answers(options.judgments, folder / files.ANSWERS)
             manifest = replace(manifest, given_answers=given).with_copies(built.input_files)
             manifest.write()
             return _carry_out(manifest, built, options, begun=unless_begun.pop_all)
@@ -126,27 +126,6 @@ def resume_folder(
             name: n for name, n in [("iterations", iterations), ("judgments", judgments)] if n is not None
         }
         return _carry_out(stored, stored.spec.build(), options or Options(), totals)
-
-
-def sparing_peoples_answers(overrides: dict[str, Any], answers: Judgments | Path | None) -> dict[str, Any]:
-    """Simulated answers would outvote people's, so none join those unless a number is asked for."""
-    if isinstance(answers, Path) and overrides.get("judgments") is None and overrides.get("judge") != "web":
-        with files.open_answers(answers) as store:
-            if store.has_people():
-                return {**overrides, "judgments": 0}
-    return overrides
-
-
-def _copy_answers(answers: Judgments | Path | None, target: Path) -> GivenAnswers | None:
-    if answers is None:
-        return None
-    if isinstance(answers, Path):
-        with files.open_answers(answers) as source:
-            source.copy_to(target)
-    with AnswerStore(target) as store:
-        if isinstance(answers, Judgments):
-            store.add_judgments(answers)
-        return GivenAnswers(str(answers) if isinstance(answers, Path) else None, store.last_id)
 
 
 def _empty_after_a_mistake(folder: Path, _: object, error: BaseException | None, __: object) -> None:
@@ -195,8 +174,7 @@ def _build(manifest: Manifest, task: FullTask, store: AnswerStore, options: Opti
             raise ValueError("This run is judged by people: continue it with `qdhf resume`.")
         judge = stack.enter_context(options.people(task, store, manifest))
     else:
-        simulated = simulated_judge(task)
-        judge = None if simulated is None else RecordedJudge(simulated, store)
+        judge = machine_judge(task, store, manifest)
     given = options.judgments if isinstance(options.judgments, Judgments) else None
     if given is None and manifest.given_answers:
         given = store.judgments(last_id=manifest.given_answers.last_id)

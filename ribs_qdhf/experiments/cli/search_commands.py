@@ -35,8 +35,9 @@ def run(
     method, answers = given["method"] or "qdhf", given["answers"]
     load_pyribs_lightly(task, method)
     from ribs_qdhf.experiments.folder import creation
+    from ribs_qdhf.experiments.given_answers import sparing_peoples_answers
     from ribs_qdhf.experiments.methods import find_method
-    from ribs_qdhf.experiments.session import run_in_folder, sparing_peoples_answers
+    from ribs_qdhf.experiments.session import run_in_folder
     from ribs_qdhf.experiments.unused_settings import check_all_used
 
     find_method(method)

@@ -32,9 +32,18 @@ class Media(NamedTuple):
 
 def solution_id(solution: Any) -> str:
     """A short name for a solution, the same in every process."""
-    array = np.asarray(solution)
-    content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+    content = solution.tobytes() if is_numeric(solution) else repr(plain(solution)).encode()
     return blake2b(content, digest_size=8).hexdigest()
+
+
+def is_numeric(solution: Any) -> bool:
+    """Whether a solution is NumPy's numbers, and not text or other data."""
+    return isinstance(solution, np.ndarray | np.generic) and solution.dtype.kind in "biufc"
+
+
+def plain(value: Any) -> Any:
+    """A NumPy value as Python's own, and any other as it is."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def encode(shown: Any, view: View = "full") -> Media:

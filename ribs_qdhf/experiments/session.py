@@ -47,6 +47,8 @@ class Options:
         people: Opens a judge that asks people, given the task, the store of answers and the manifest.
         judgments: Answers for a new run to start from, or a run folder or store that holds them.
         host: The address to serve the judging page on. The folder remembers it.
+        when_written: Called when the results are in the folder. People's page stays up after that, and
+            the results are written again if they change an answer.
     """
 
     console: Console | None = None
@@ -56,6 +58,7 @@ class Options:
     people: Callable[[FullTask, AnswerStore, Manifest], AbstractContextManager[Any]] | None = None
     judgments: Judgments | Path | None = None
     host: str | None = None
+    when_written: Callable[[Run], None] = lambda run: None
 
 
 def run_in_folder(
@@ -244,3 +247,4 @@ def _write_out(run: Run, manifest: Manifest, store: AnswerStore, options: Option
     files.write_results(manifest.folder, run.elites(), run.metrics, run.summary() | summary)
     if options.reports:
         save_pictures(manifest.folder, run)
+    options.when_written(run)

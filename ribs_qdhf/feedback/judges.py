@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ribs_qdhf.rows import Rows, State
 
 FIRST, SECOND, CANT_TELL = 0, 1, -1
-OPTIONAL_MEMBERS = ("fields", "weigh", "min_batch")  # docs/judges.md describes them.
+OPTIONAL_MEMBERS = ("fields", "weigh", "min_batch", "standing", "refresh")  # docs/judges.md describes them.
 
 Judge = Callable[[Rows, Rows, Rows], ArrayLike]
 """``judge(reference, first, second)`` returns, per triplet, 0 for first, 1 for second, -1 for can't tell."""
@@ -84,7 +84,7 @@ class NoisyJudge:
         self._rng = np.random.default_rng(seed)
 
     def __getattr__(self, name: str) -> Any:
-        if name in OPTIONAL_MEMBERS:
+        if name in OPTIONAL_MEMBERS and name != "standing":  # Those answers would not be flipped.
             return getattr(self.judge, name)
         raise AttributeError(name)
 

@@ -36,6 +36,9 @@ class Lesson:
 class Learner:
     """Asks a judge, and keeps every answer, also when a later step fails.
 
+    A judge with a ``standing`` method keeps the answers itself, and may change them. They are then read anew
+    before each training, and only those that stand count against the budget.
+
     Args:
         fits: How many are planned.
 
@@ -53,11 +56,32 @@ class Learner:
         self._active = active
         self._rounds = _ROUNDS_WITH_MANY_FITS if fits >= _MANY_FITS else _ROUNDS
         self._entropy: Any = np.random.SeedSequence(plain_seed(seed)).entropy
+        self._standing = getattr(judge, "standing", None)
+        self._from_elsewhere = judgments.compacted()
+        self._last_read: Judgments | None = None
 
     @property
     def asked(self) -> int:
         """How many triplets this judge has answered."""
         return len(self.judgments) - self.given
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the judge's answers have changed since they were last read."""
+        if self._standing is None or (standing := self._standing(self._from_elsewhere)) is self._last_read:
+            return False
+        now, held = self._from_elsewhere + standing, self.judgments
+        columns = "triplets", "answers", "weights", "features"
+        if len(now) + len(held) and not all(np.array_equal(vars(now)[c], vars(held)[c]) for c in columns):
+            return True
+        self._last_read = standing
+        return False
+
+    def catch_up(self, latest: Judgments | None = None) -> None:
+        """Reads the answers that stand, if the judge keeps them. ``latest`` are those that it just gave."""
+        if self._standing is not None:
+            self._last_read = self._standing(self._from_elsewhere, latest)
+            self.judgments = self._from_elsewhere + self._last_read
 
     def state_dict(self) -> State:
         """The judge, which is loaded in place, the answers, and the seed."""
@@ -72,6 +96,7 @@ class Learner:
         self.judgments = Judgments.from_state(state["judgments"])
         self.given = check_count("given", state["given"], 0, len(self.judgments))
         self._entropy = state["entropy"]
+        self._from_elsewhere, self._last_read = self.judgments[: self.given].compacted(), None
 
     def learn(self, model: Any, pool: Rows, count: int) -> Lesson:
         """Asks up to ``count`` different triplets of ``pool``, and fits a copy of ``model``."""
@@ -79,7 +104,8 @@ class Learner:
         pool = take(pool, distinct(pool["features"]))
         features = pool["features"]
         count = min(count, possible_triplets(len(features)))
-        earlier = self.judgments
+        self.catch_up()
+        earlier, goal = self.judgments, self.asked + count
         # Given answers count too, or a run with the seed that they came from would draw their triplets again.
         rng = np.random.default_rng([self._entropy, len(earlier)])
         deck = TripletDeck(len(features), rng)
@@ -89,16 +115,24 @@ class Learner:
         def ask(triplets: np.ndarray, at_random: bool) -> Judgments:
             nonlocal new
             assert self.judge is not None
+            if not len(triplets := triplets[: max(0, goal - self.asked)]):  # Late answers took their place.
+                return Judgments.none(features)
             answers = ask_judge(self.judge, *(take(pool, items) for items in triplets.T))
             deck.discard(triplets)
             latest = Judgments.about(
                 features, triplets[~np.ma.getmaskarray(answers)], answers.compressed(), at_random=at_random
             )
-            new += latest
-            self.judgments = earlier + new.compacted()
+            if self._standing:
+                self.catch_up(latest)
+            else:
+                new += latest
+                self.judgments = earlier + new.compacted()
             return latest
 
         def train() -> bool:
+            if self._standing:
+                self.catch_up()
+                return _train(model, (self.judgments + Judgments.none(features)).decided())
             if hasattr(self.judge, "weigh"):
                 self.judgments = replace(self.judgments, weights=self.judge.weigh(self.judgments))  # type: ignore[union-attr]
             return _train(model, replace(earlier + new, weights=self.judgments.weights).decided())
@@ -122,7 +156,10 @@ class Learner:
             test = ask(deck.draw(held_out), at_random=True).decided()
             if trained:
                 correct = test.agreement(model.transform(features))
-        if held_out or not count:
+        # In place of answers that were taken back meanwhile, or that the judge already had.
+        while self._standing and len(ask(deck.draw(max(0, goal - self.asked)), at_random=True)):
+            pass
+        if held_out or not count or self._standing:
             trained = train()
         return Lesson(model if trained else None, correct)
 

@@ -1,6 +1,7 @@
 """The learning that all the schedulers share, layered over a stock scheduler's ask and tell."""
 
 from collections.abc import Callable, Sequence
+from concurrent import futures
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -34,6 +35,7 @@ from ribs_qdhf.validation import (
 )
 
 _MOVED_SHARE = 0.2  # Of the ground that the elites cover. With that much new, a fit need not wait.
+_REFRESH_SECONDS = 0.25
 _LOOKS = 100  # How often in a run that is looked at.
 
 
@@ -156,8 +158,13 @@ class LearningScheduler:
 
     @property
     def fit_is_overdue(self) -> bool:
-        """Whether a fit that was planned for an iteration before this one has not been made."""
-        return any(fit.latest < self.iteration for fit in self._planned)
+        """Whether a fit that was planned for an earlier iteration, or for changed answers, is not made."""
+        return any(fit.latest < self.iteration for fit in self._planned) or self._missed_answers
+
+    @property
+    def _missed_answers(self) -> bool:
+        """Whether answers have changed, and no fit is to come that would learn from that."""
+        return not self._planned and self._learner.is_behind
 
     @property
     def _stock(self) -> Any:
@@ -217,6 +224,7 @@ class LearningScheduler:
         if self.learned_archive.empty:
             raise RuntimeError("There is nothing to fit yet: the archive is empty.")
         self.finish_fits()
+        self._learner.catch_up()
         no_batch = self._no_batch()
         return self._adopt(self._learning(no_batch, self.judgments_used + judgments)(), no_batch)
 
@@ -253,10 +261,13 @@ class LearningScheduler:
         self._learner.load_state_dict(state["learner"])
         self.iteration = state["iteration"]
         self.history = [Fit(**check_numbers("A fit", fit)) for fit in state["fits"]]
+        planned = state["judgments_planned"]
+        if hasattr(self._learner.judge, "standing"):  # What people left unanswered can be asked now.
+            planned = min(planned, self.judgments_used)
         self._planned = [
             fit
             for fit in self._plan
-            if fit.judgments > state["judgments_planned"]
+            if fit.judgments > planned
             or (fit.earliest == fit.latest if fit.latest >= self.iteration else state["fit_is_overdue"])
         ]
 
@@ -280,6 +291,8 @@ class LearningScheduler:
     def _due(self) -> list[PlannedFit]:
         if late := [fit for fit in self._planned if fit.latest <= self.iteration]:
             return late
+        if self._missed_answers:
+            return [PlannedFit(self.iteration, self.iteration, judgments=0)]
         looks = self._planned and self.iteration % (1 + self._plan[-1].latest // _LOOKS) == 0
         if (
             looks
@@ -303,7 +316,11 @@ class LearningScheduler:
         batch = take(batch, self.learned_archive.admits(batch["objective"]))
         if due and self._can_fit(batch):
             self._lesson_for = due
-            self._lesson = _start(self._learning(batch, due[-1].judgments), in_background=not self._wait)
+            # Only a fit that is planned would start again from a checkpoint.
+            in_background = bool(self._planned) and not self._wait
+            self._lesson = _start(self._learning(batch, due[-1].judgments), in_background=in_background)
+        while block and self._lesson and not futures.wait([self._lesson], _REFRESH_SECONDS).done:
+            getattr(self._learner.judge, "refresh", lambda: None)()
         if self._lesson is not None and (block or self._lesson.done()):
             lesson, self._lesson = self._lesson, None
             self._adopt(lesson.result(), batch)
@@ -316,6 +333,7 @@ class LearningScheduler:
 
     def _learning(self, batch: Rows, total_judgments: int) -> Callable[[], Lesson]:
         pool = join(self.learned_archive.data(self._judged_fields), batch)
+        self._learner.catch_up()
         count = max(0, min(total_judgments, self.budget) - self.judgments_used)
         return partial(self._learner.learn, self.learned_archive.model, pool, count)
 

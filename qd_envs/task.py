@@ -1,5 +1,6 @@
 """What a task is, and what evaluating solutions on one gives."""
 
+import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -56,7 +57,8 @@ class Task(Protocol):
     """Any object with these members is a task. :class:`FullTask` has the optional ones."""
 
     @property
-    def solution_dim(self) -> int: ...
+    def solution_dim(self) -> Any:
+        """An integer, or ``()`` where a solution is text or other JSON data."""
 
     @property
     def feature_dim(self) -> int: ...
@@ -87,6 +89,7 @@ class FullTask:
     settings: Mapping[str, Any] = MappingProxyType({})
     measure_dims: Mapping[str, Sequence[int]] = MappingProxyType({})
     circular_measures: Collection[str] = ()
+    solution_dtype: DTypeLike | None = None  # By default, that of the initial solutions.
     feature_dtype: DTypeLike = np.float64
     continuous: bool = True
     mutate: Callable[[np.ndarray, float, np.random.Generator], ArrayLike] | None = None
@@ -98,7 +101,7 @@ class FullTask:
     # What people see.
     render: Callable[[np.ndarray], Any] | None = None
     animate: Callable[[np.ndarray], Any] | None = None
-    show: Callable[[np.ndarray], Any]  # By default `render`, `animate`, or the solution's numbers.
+    show: Callable[[np.ndarray], Any]  # By default `render`, `animate`, or the solution as text.
     question: str | None = None
     title: str | None = None
     draw_background: Callable[[Any], None] = staticmethod(_nothing)
@@ -116,7 +119,9 @@ class FullTask:
         self.source = source
         members = {name: getattr(source, name, None) for name in FullTask.__annotations__}
         vars(self).update({name: member for name, member in members.items() if member is not None})
-        self.show = members["show"] or self.render or self.animate or _as_numbers
+        self.show = members["show"] or self.render or self.animate or as_text
+        shape = source.solution_dim
+        self.solution_shape: tuple[int, ...] = tuple(shape) if np.iterable(shape) else (shape,)
         self.uses_folder = members["use_folder"] is not None
 
     @classmethod
@@ -133,8 +138,13 @@ class FullTask:
         return self  # A fit copies its model, which may hold the task.
 
 
-def _as_numbers(solution: np.ndarray) -> str:
-    return np.array2string(solution, precision=3, threshold=100)
+def as_text(solution: Any) -> str:
+    """Numbers, text or other JSON data, for people to read."""
+    if isinstance(solution, str):
+        return solution
+    if isinstance(solution, np.ndarray | np.generic):
+        return np.array2string(np.asarray(solution), precision=3, threshold=100)
+    return json.dumps(solution, ensure_ascii=False, indent=2)
 
 
 def as_solutions(solutions: ArrayLike, solution_dim: int, dtype: DTypeLike = np.float64) -> np.ndarray:

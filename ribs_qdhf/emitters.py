@@ -1,6 +1,7 @@
 """Emitters for solutions that may need their own mutation operator."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any
 
@@ -52,6 +53,8 @@ class MutationEmitter(EmitterBase):
         )
         if mutate is not None and not callable(mutate):
             raise TypeError(f"mutate must be a function of parents, sigma and rng, but got {mutate!r}.")
+        if mutate is None and archive.dtypes["solution"].kind == "O":
+            raise ValueError("Noise can't be added to text or other data: give mutate(parents, sigma, rng).")
         self.mutate = mutate
         self.sigma = sigma
         self.batch_size = check_count("batch_size", batch_size)
@@ -75,6 +78,8 @@ class MutationEmitter(EmitterBase):
         self._rng = state["rng"]
 
     def _children(self, mutate: Mutate | None, parents: np.ndarray, sigma: float) -> np.ndarray:
+        if parents.dtype.hasobject:  # They are the elites' own lists and dicts, which `mutate` may change.
+            parents = np.frompyfunc(deepcopy, 1, 1)(parents)
         children = self._rng.normal(parents, sigma) if mutate is None else mutate(parents, sigma, self._rng)
         return self._checked("mutate's result", children, len(parents))
 

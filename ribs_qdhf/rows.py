@@ -1,5 +1,6 @@
 """Batches of solutions, held as pyribs holds them: named arrays with one row per solution."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,21 @@ def join(first: Rows, *others: Rows) -> Rows:
     return {name: np.concatenate([rows[name] for rows in (first, *others)]) for name in first}
 
 
+def row_keys(values: np.ndarray) -> list[bytes]:
+    """Bytes for each row, which are equal where the rows are. An object's own bytes are only its address."""
+    if values.dtype.hasobject:
+        return [json.dumps(row, default=_listed).encode() for row in values.tolist()]
+    return [row.tobytes() for row in values]
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
+
+
 def distinct(values: np.ndarray) -> np.ndarray:
     """The number of the first of each set of equal rows. Hashing is much faster than ``np.unique``."""
     first: dict[bytes, int] = {}
-    for number, row in enumerate(values + 0 if values.dtype.kind == "f" else values):  # -0.0 becomes 0.0.
-        first.setdefault(row.tobytes(), number)
+    unsigned_zeros = values + 0 if values.dtype.kind == "f" else values
+    for number, key in enumerate(row_keys(unsigned_zeros)):
+        first.setdefault(key, number)
     return np.array(list(first.values()), dtype=np.intp)

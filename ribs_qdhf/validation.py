@@ -34,9 +34,12 @@ def check_array(
     finite: bool = True,
 ) -> np.ndarray:
     """Returns ``values`` as an array of shape ``(rows, *row_shape)``. ``rows=None`` takes any number."""
-    array = (
-        values if type(values) is np.ndarray and values.dtype == dtype else _converted(name, values, dtype)
-    )
+    if type(values) is np.ndarray and values.dtype == dtype:
+        array = values
+    elif isinstance(values, list | tuple) and not row_shape and np.dtype(dtype).kind == "O":
+        array = np.fromiter(values, object, len(values))  # NumPy would take lists among them for an axis.
+    else:
+        array = _converted(name, values, dtype)
     if array.ndim == 0 or array.shape[1:] != row_shape or rows not in (None, len(array)):
         expected = str(("n" if rows is None else rows, *row_shape)).replace("'", "")
         raise ValueError(f"Expected {name} with shape {expected}, but got shape {array.shape}.")

@@ -13,11 +13,12 @@ from qd_envs.task import FullTask
 from ribs_qdhf.experiments.methods import Parts, find_method
 from ribs_qdhf.experiments.scoring import ScoreGrid, flatten
 from ribs_qdhf.experiments.settings import Settings
-from ribs_qdhf.experiments.tasks import grid_shape, ground_truth, valid_part
+from ribs_qdhf.experiments.tasks import grid_shape, ground_truth, initial_solutions, valid_part
 from ribs_qdhf.feedback.advice import Advice
 from ribs_qdhf.feedback.judges import Judge
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.rows import Rows, State
+from ribs_qdhf.storage.json_solutions import as_json_data
 from ribs_qdhf.validation import check_numbers
 
 _METRIC_ROWS = 100
@@ -181,7 +182,9 @@ class Run:
         if self.iteration and self.archive.empty:
             # Nothing has worked yet, and an emitter would only offer the same start again.
             seed = int(np.random.default_rng([self.settings.seed, 2, self.iteration]).integers(2**31))
-            solutions[:] = self.task.initial_solutions(len(solutions), seed)  # The scheduler's own array.
+            solutions[:] = initial_solutions(self.task, len(solutions), seed)  # The scheduler's own array.
+        if solutions.dtype.hasobject:
+            solutions[:] = as_json_data(solutions)
         result = self.evaluate(solutions)
         evaluation, valid = valid_part(self.task, result, len(solutions))
         self.search.tell(evaluation, valid)

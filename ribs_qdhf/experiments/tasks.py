@@ -13,11 +13,12 @@ import numpy as np
 import qd_envs
 from qd_envs import Evaluation, Task
 from qd_envs.task import FullTask, as_evaluation
+from ribs_qdhf.storage.json_solutions import as_json_data
 from ribs_qdhf.validation import check_array, check_dims
 
 _RESERVED_FIELDS = {
     *("solution", "objective", "measures", "features", "threshold", "index", "member"),
-    *("file", "allow_pickle", "add_info"),
+    *("file", "allow_pickle", "add_info", "solution_is_json"),
 }
 
 
@@ -83,6 +84,17 @@ def field_names(task: Task) -> dict[str, str]:
         name: name if name.isidentifier() and name not in _RESERVED_FIELDS else f"hand_made_{number}"
         for number, name in enumerate(task.measure_ranges)
     }
+
+
+def initial_solutions(task: FullTask, count: int, seed: int) -> np.ndarray:
+    """The task's random solutions, checked."""
+    given, dtype = task.initial_solutions(count, seed), task.solution_dtype
+    if dtype is None and task.solution_shape:
+        dtype = found if (found := np.asarray(given).dtype).kind == "f" else float
+    elif dtype is None or np.dtype(dtype).kind == "U":  # NumPy's own strings would cut longer children short.
+        dtype = object
+    solutions = check_array("initial_solutions", given, task.solution_shape, dtype=dtype, rows=count)
+    return as_json_data(solutions) if solutions.dtype.hasobject else solutions
 
 
 def valid_part(task: FullTask, result: Any, count: int) -> tuple[Evaluation, np.ndarray | None]:

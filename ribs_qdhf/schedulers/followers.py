@@ -10,7 +10,7 @@ from ribs.emitters.rankers import DensityRanker, NoveltyRanker, NSLCRanker
 
 from ribs_qdhf.archives.learned.base import LearnedArchiveBase
 from ribs_qdhf.pyribs_internals import dataset_of, ranker_of
-from ribs_qdhf.rows import Rows, State
+from ribs_qdhf.rows import Rows, State, row_keys
 from ribs_qdhf.validation import Layout, layout_of
 
 
@@ -21,21 +21,22 @@ class _FeatureMemory:
         self.features: dict[bytes, np.ndarray] = {}
 
     def note(self, solutions: np.ndarray, features: np.ndarray) -> None:
-        self.features.update(zip(map(np.ndarray.tobytes, solutions), map(np.copy, features), strict=True))
+        self.features.update(zip(row_keys(solutions), map(np.copy, features), strict=True))
 
     def recall(self, solutions: np.ndarray) -> np.ndarray:
-        return np.array([self.features[solution.tobytes()] for solution in solutions])
+        return np.array([self.features[key] for key in row_keys(solutions)])
 
     def state_dict(self) -> State | None:
         """Each solution's bytes and its features, or None if there are none."""
         if not self.features:
             return None
-        solutions = np.array([np.frombuffer(key, np.uint8) for key in self.features])
-        return {"solutions": solutions, "features": np.array(list(self.features.values()))}
+        keys, sizes = np.frombuffer(b"".join(self.features), np.uint8), np.array([*map(len, self.features)])
+        return {"solutions": keys, "sizes": sizes, "features": np.array(list(self.features.values()))}
 
     def load_state_dict(self, state: State | None) -> None:
         if state is not None:
-            self.note(state["solutions"], state["features"])
+            keys = map(np.ndarray.tobytes, np.split(state["solutions"], np.cumsum(state["sizes"])[:-1]))
+            self.features.update(zip(keys, state["features"], strict=True))
 
 
 class ResultKeeper:

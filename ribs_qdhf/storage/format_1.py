@@ -245,7 +245,8 @@ def _remembered(old: Old) -> State | None:
     if not (features := (old["_memory"] or {}).get("features")):
         return None
     solutions = np.array([np.frombuffer(key, np.uint8) for key in features])
-    return {"solutions": solutions, "features": np.array(list(features.values()))}
+    sizes = np.full(len(solutions), solutions.shape[1])
+    return {"solutions": solutions.ravel(), "sizes": sizes, "features": np.array(list(features.values()))}
 
 
 def _scheduler(old: Old) -> State:

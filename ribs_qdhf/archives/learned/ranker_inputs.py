@@ -12,11 +12,13 @@ def describe_neighbourhoods(archive: ArchiveBase, rows: Rows, neighbours: int) -
     count = len(rows["solution"])
     distances, beaten, unlikeness = np.zeros((3, count, 1))
     if not archive.empty and count:
-        elites = archive.data(["solution", "objective", "measures"])
+        elites = archive.data(["objective", "measures"])
         ranks = list(range(1, min(neighbours, len(archive)) + 1))
         distances, nearest = PointTree(elites["measures"]).nearest(rows["measures"], ranks)
         beaten = elites["objective"][nearest] < rows["objective"][:, None]
-        differences = elites["solution"][nearest] - rows["solution"][:, None]
+        # Text has no distance of its own.
+        genes = "features" if rows["solution"].dtype.hasobject else "solution"
+        differences = archive.data(genes)[nearest] - rows[genes][:, None]
         unlikeness = np.linalg.norm(differences.reshape(*nearest.shape, -1), axis=2)
     novelty = distances.mean(axis=1)
     return {

@@ -19,6 +19,7 @@ from ribs_qdhf.storage.files import (
     write_json,
     write_text,
 )
+from ribs_qdhf.storage.json_solutions import packed, unpacked
 from ribs_qdhf.tables import csv_text
 
 RUN = "run.json"
@@ -60,13 +61,13 @@ def read_elites(folder: Path) -> Rows:
         elites = dict(arrays)
         if len({len(elites[name]) for name in (*elites, "solution", "objective", "measures")}) > 1:
             raise ValueError("Its arrays differ in length.")
-        return elites
+        return unpacked(elites)
 
 
 def write_results(folder: Path, elites: Rows, metrics: list[dict[str, Any]], summary: dict[str, Any]) -> None:
     """Writes the elites and the metrics, and last the summary, which marks the run as finished."""
     with atomic_write(folder / ELITES) as file:
-        np.savez(file, allow_pickle=False, **elites)
+        np.savez(file, allow_pickle=False, **packed(elites))
     write_csv(folder / METRICS, metrics)
     write_json(folder / SUMMARY, {"format_version": FORMAT_VERSION, **summary})
 

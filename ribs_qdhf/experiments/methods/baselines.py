@@ -8,9 +8,11 @@ from ribs.archives import ArchiveBase
 from ribs.emitters import EmitterBase
 
 from qd_envs import Task
+from qd_envs.task import FullTask
 from ribs_qdhf.archives.hand_made.populations import DistinctPopulation
 from ribs_qdhf.experiments.methods.parts import Method, Parts
 from ribs_qdhf.experiments.methods.search import Search
+from ribs_qdhf.experiments.tasks import initial_solutions
 from ribs_qdhf.rows import State
 from ribs_qdhf.validation import check_array, check_dims
 
@@ -37,8 +39,10 @@ class RandomEmitter(EmitterBase):
         super().__init__(
             archive, solution_dim=task.solution_dim, bounds=None, lower_bounds=None, upper_bounds=None
         )
+        if candidates > 1 and initial.dtype.hasobject:
+            raise ValueError("best-of-n-plus needs solutions that are numbers. For text, use best-of-n.")
         self.batch_size = batch_size
-        self._task = task
+        self._task = FullTask.of(task)
         self._initial = initial
         self._candidates = candidates
         self._rng = np.random.default_rng(seed)
@@ -55,7 +59,8 @@ class RandomEmitter(EmitterBase):
             batch = self._draw(self.batch_size)
         else:
             batch = self._chain(self._previous, self.batch_size)[1:]
-        self._previous = batch[-1].copy()
+        # Only a chain goes on from its last solution.
+        self._previous = batch[-1].copy() if self._candidates > 1 else np.empty(0)
         return batch
 
     def state_dict(self) -> State:
@@ -64,8 +69,8 @@ class RandomEmitter(EmitterBase):
 
     def load_state_dict(self, state: State) -> None:
         self._rng, self._previous = state["rng"], state["previous"]
-        if self._previous is not None:
-            check_array("previous", self._previous, (), rows=self._task.solution_dim)
+        if self._previous is not None and self._candidates > 1:
+            check_array("previous", [self._previous], self._task.solution_shape)
 
     def _chain(self, start: np.ndarray, count: int) -> np.ndarray:
         chain = [start]
@@ -75,9 +80,8 @@ class RandomEmitter(EmitterBase):
         return np.array(chain)
 
     def _draw(self, count: int) -> np.ndarray:
-        return np.array(
-            self._task.initial_solutions(count, int(self._rng.integers(2**32))), self._initial.dtype
-        )
+        drawn = initial_solutions(self._task, count, int(self._rng.integers(2**32)))
+        return drawn.astype(self._initial.dtype)
 
 
 def best_of_n(parts: Parts, candidates: int = 1) -> Search:

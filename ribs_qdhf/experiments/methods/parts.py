@@ -16,11 +16,11 @@ from ribs_qdhf.archives.learned.spread import SpreadArchive
 from ribs_qdhf.emitters import MutationEmitter
 from ribs_qdhf.experiments.methods.search import Search
 from ribs_qdhf.experiments.settings import Settings
-from ribs_qdhf.experiments.tasks import field_names, grid_shape, ground_truth
+from ribs_qdhf.experiments.tasks import field_names, grid_shape, ground_truth, initial_solutions
 from ribs_qdhf.feedback.judges import DistanceJudge, Judge, NoisyJudge
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.schedulers.qdhf import QDHFScheduler
-from ribs_qdhf.validation import check_array, check_count, check_dims
+from ribs_qdhf.validation import check_count, check_dims
 
 MAX_BATCH = 1_000_000
 MAX_BATCH_NUMBERS = 250_000_000
@@ -49,16 +49,12 @@ class Parts:
         self.judge = judge or simulated_judge(task)
         self.used: dict[str, Any] = {}
         self._settings = settings
-        most = min(MAX_BATCH, MAX_BATCH_NUMBERS // (task.solution_dim + task.feature_dim))
+        most = min(MAX_BATCH, MAX_BATCH_NUMBERS // (math.prod(task.solution_shape) + task.feature_dim))
         check_count("batch_size", settings.batch_size, maximum=most)
         check_count("initial", settings.initial, maximum=most)
         self._judgments = judgments
         self._seeds = np.random.default_rng([settings.seed, 1])
-        initial = np.asarray(task.initial_solutions(settings.initial, settings.seed))
-        dtype = initial.dtype if initial.dtype.kind == "f" else float
-        self.initial = check_array(
-            "initial_solutions", initial, (task.solution_dim,), dtype=dtype, rows=settings.initial
-        )
+        self.initial = initial_solutions(task, settings.initial, settings.seed)
         if settings.measures not in (None, *task.measure_ranges):
             names = ", ".join(task.measure_ranges) or "none"
             raise ValueError(f"The task has no measure {settings.measures!r}. Its measures are: {names}.")
@@ -143,7 +139,7 @@ class Parts:
             "initial_solutions": self.initial,
             "seed": self.seed(),
         }
-        if self.task.mutate and not gaussian:
+        if (self.task.mutate and not gaussian) or self.initial.dtype.hasobject:
             return MutationEmitter(archive, mutate=self.task.mutate, **options)
         return GaussianEmitter(archive, **options)
 

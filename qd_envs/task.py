@@ -104,6 +104,7 @@ class FullTask:
     show: Callable[[np.ndarray], Any]  # By default `render`, `animate`, or the solution as text.
     question: str | None = None
     title: str | None = None
+    legend: str | None = None
     draw_background: Callable[[Any], None] = staticmethod(_nothing)
     save_pictures: Callable[..., None] | None = None
     describe_cost: Callable[[int], str] | None = None

@@ -49,6 +49,11 @@ class ArmTask:
             measures={"endpoint": links.sum(axis=2)},
         )
 
+    @property
+    def legend(self) -> str:
+        """What :meth:`render` shows."""
+        return "The arm starts at the black dot, and its tip is red."
+
     def render(self, solution: ArrayLike) -> np.ndarray:
         """Draws one pose inside the disc that the arm can reach, as ``(400, 400, 3)`` uint8."""
         links = self.evaluate(as_batch_of_one(solution, self.solution_dim)).features.reshape(2, -1).T

@@ -157,6 +157,11 @@ class GauntletTask:
         weights = as_solutions(np.atleast_2d(solutions), self.solution_dim, np.float32)
         return Policies(self._network(len(weights)), weights, INPUTS, OUTPUTS)
 
+    @property
+    def legend(self) -> str:
+        """What :meth:`render` shows."""
+        return self.scene.legend
+
     def render(self, solution: ArrayLike) -> np.ndarray:
         """Draws one robot's whole path, as a ``(height, width, 3)`` uint8 picture."""
         return self.scene.frame(self.paths(as_batch_of_one(solution, self.solution_dim))[0])

@@ -169,6 +169,11 @@ class MazeTask:
         weights = as_solutions(np.atleast_2d(solutions), self.solution_dim, np.float32)
         return Policies(mlp_network(self.sizes, len(weights)), weights, self.sizes[0], self.sizes[-1])
 
+    @property
+    def legend(self) -> str:
+        """What :meth:`render` shows."""
+        return self.scene.legend
+
     def render(self, solution: ArrayLike) -> np.ndarray:
         """Draws one solution's path, as ``(height, width, 3)`` uint8."""
         return self.scene.frame(

@@ -36,6 +36,12 @@ class Scene:
     target: Sequence[float] | None
     radius: float
 
+    @property
+    def legend(self) -> str:
+        """What a :meth:`frame` shows."""
+        robot = "A robot (blue) drives from the black dot, and the line is its path. Black lines are walls"
+        return robot + (", and green is its goal." if self.target else ".")
+
     @cached_property
     def _background(self) -> Canvas:
         canvas = Canvas(self.bounds)

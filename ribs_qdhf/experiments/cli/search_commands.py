@@ -169,9 +169,17 @@ def _search(carry_out: Callable[..., Any], task: str, folder: Path, given: dict[
     from ribs_qdhf.experiments.reports.terminal import print_scores
     from ribs_qdhf.experiments.session import Options
 
+    def announce(finished: Any) -> None:
+        print_scores(finished, console)
+        if task == "lsi":
+            from ribs_qdhf.experiments.images import report
+
+            report(finished.task, folder)
+        console.print(f"Wrote {folder}")
+
     again = f"qdhf resume {shlex.quote(str(folder))}" + " --trust" * bool(given.get("trust"))
     with when_stopped(f"Continue with: {again}"), _client(given) as client:
-        finished = carry_out(
+        carry_out(
             options=Options(
                 console=console,
                 checkpoint_seconds=given["checkpoint_every"],
@@ -179,11 +187,6 @@ def _search(carry_out: Callable[..., Any], task: str, folder: Path, given: dict[
                 people=partial(web_judge, port=given["port"] or 0),
                 judgments=given.get("answers"),
                 host=given["host"],
+                when_written=announce,
             )
         )
-        print_scores(finished, console)
-        if task == "lsi":
-            from ribs_qdhf.experiments.images import report
-
-            report(finished.task, folder)
-        console.print(f"Wrote {folder}")

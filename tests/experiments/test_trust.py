@@ -53,7 +53,10 @@ def test_no_command_runs_what_a_folder_names(qdhf, change, named, version):
 def test_its_maker_opens_a_folder_freely_and_anyone_else_needs_trust_each_time(
     qdhf, someone_else, monkeypatch
 ):
-    monkeypatch.setattr("ribs_qdhf.experiments.cli.page_commands._until_interrupted", lambda: None)
+    monkeypatch.setattr(
+        "ribs_qdhf.experiments.cli.page_commands._until_interrupted", lambda: None, raising=False
+    )
+    monkeypatch.setattr("ribs_qdhf.web.server.site.Site.wait", lambda site: None, raising=False)
     qdhf(f"run user_tasks:Bowl {SHORT} --out made")
     shutil.move("made", "run")
     qdhf("resume run --iterations 4")
@@ -120,7 +123,9 @@ def test_resume_remembers_the_host_but_not_someone_elses(qdhf, someone_else):
     def page(task, store, manifest, port):
         hosts.append(manifest.host)
         return nullcontext(
-            mock.Mock(spec=["watch", "refresh"], side_effect=lambda *rows: [0] * len(rows[0]["solution"]))
+            mock.Mock(
+                spec=["watch", "refresh", "wait"], side_effect=lambda *rows: [0] * len(rows[0]["solution"])
+            )
         )
 
     with mock.patch("ribs_qdhf.experiments.pages.web_judge", page):

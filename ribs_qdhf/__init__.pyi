@@ -1,7 +1,8 @@
 from .alignment import Alignment as Alignment
 from .alignment import estimate_alignment as estimate_alignment
+from .answers.crowd_imports import import_answers as import_answers
+from .answers.crowd_imports import take_back_answers as take_back_answers
 from .answers.crowd_sheets import export_triplets as export_triplets
-from .answers.crowd_sheets import import_answers as import_answers
 from .answers.database import StoreError as StoreError
 from .answers.recorded_judge import RecordedJudge as RecordedJudge
 from .answers.store import AnswerStore as AnswerStore
@@ -38,8 +39,8 @@ from .schedulers.qdhf import QDHFScheduler as QDHFScheduler
 from .storage.archives import load_archive as load_archive
 from .storage.archives import save_archive as save_archive
 from .storage.files import StorageError as StorageError
+from .web.blind.pairs import Grid as Grid
+from .web.blind.pairs import Pair as Pair
 from .web.blind.study import BlindStudy as BlindStudy
-from .web.blind.study import Grid as Grid
-from .web.blind.study import Pair as Pair
 from .web.gallery.gallery import Gallery as Gallery
 from .web.judging.web_judge import WebJudge as WebJudge

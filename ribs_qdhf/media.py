@@ -1,7 +1,9 @@
 """A solution as people see it: a picture, an animation or text, ready to send or save."""
 
 import io
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
@@ -11,9 +13,10 @@ from PIL import Image, ImageSequence
 Show = Callable[[Any], Any]
 """``show(solution)`` returns text, a picture (an array, a Pillow image or a matplotlib figure), or frames."""
 
-View = Literal["full", "quick", "thumbnail", "animation"]
+View = Literal["full", "quick", "compact", "thumbnail", "animation"]
 
 THUMBNAIL_PIXELS = 240
+_IN_MEMORY = 32  # Pictures that wait to be encoded.
 _MIN_LOSSY_PIXELS = 200  # Smaller pictures are enlarged on the page, which would show the loss.
 _FRAME_MILLISECONDS, _LAST_FRAME_MILLISECONDS = 50, 1000
 
@@ -51,6 +54,7 @@ def encode(shown: Any, view: View = "full") -> Media:
 
     Args:
         view: ``"full"`` keeps a picture's pixels. ``"quick"`` looks the same, and takes a fifth of the time.
+            ``"compact"`` is for a file that holds thousands.
             A ``"thumbnail"`` is small, and shows an animation's last frame. ``"animation"`` is ``"full"``.
     """
     if isinstance(shown, str):
@@ -64,7 +68,17 @@ def encode(shown: Any, view: View = "full") -> Media:
         return _saved(first, "webp", save_all=True, append_images=rest, duration=times, quality=85, method=0)
     if view in ("full", "animation") or first.mode == "RGBA" or max(first.size) < _MIN_LOSSY_PIXELS:
         return _saved(first, "png", compress_level=1)
+    if view == "compact":
+        return _saved(first, "webp", quality=85, method=1)
     return _saved(first, "jpeg", quality=95, subsampling=0)
+
+
+def encode_each(solutions: Sequence[Any] | np.ndarray, show: Show, *views: View) -> Iterator[list[Media]]:
+    """Yields each solution in each view. It draws on this thread, while others compress."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for start in range(0, len(solutions), _IN_MEMORY):
+            drawn = map(captured, map(show, solutions[start : start + _IN_MEMORY]))
+            yield from pool.map(lambda shown: [encode(shown, view) for view in views], drawn)
 
 
 def captured(shown: Any) -> Any:

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -37,12 +38,14 @@ def letters(text: str) -> str:
 
 
 def read_csv(
-    file: Path, required: Sequence[str], optional: Sequence[str] = ()
-) -> Iterator[tuple[int, list[list[str]]]]:
-    """Yields each row below the header that has content: its line, and what it has under each name.
+    file: Path, is_header: Callable[[list[str]], bool], wanted: str
+) -> Iterator[tuple[int, tuple[str, ...], list[str]]]:
+    """Yields each row that has content and is below a header: its line, the latest header, and its cells.
 
-    The header is the first row with the ``required`` names. Several columns may have one name, since crowd
-    platforms write ``Input.answer`` and ``Answer.answer``. Empty cells are left out.
+    Files that were joined may differ in their columns and separators.
+
+    Args:
+        wanted: What ``is_header`` looks for, in words.
     """
     if file.stat().st_size > MAX_CSV_BYTES:
         raise ValueError(f"{file} is larger than the limit of {MAX_CSV_BYTES // 2**20} MiB.")
@@ -50,31 +53,41 @@ def read_csv(
     text = file.read_text("utf-8", errors="replace").replace("\ufeff", "") + "\n\n"
     if "\0" in text[:10]:
         raise ValueError(f'{file} is a workbook or UTF-16. Save it as "CSV UTF-8".')
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
+    if (found := _first_header(text, is_header)) is None:
+        raise ValueError(f'{file} has no header with {wanted}. Save it as "CSV UTF-8".')
+    (header, separator, done), lines = found, list(io.StringIO(text))
+    rest = iter(lines[done:])
+    while done < len(lines):
+        reader, line = _reader(rest, separator), done + 1
         try:
-            header = next((row for row in reader if set(required) <= set(_names(row))), None)
-        except csv.Error:  # Under the wrong separator, a quotation can seem to run on for ever.
-            continue
-        if header:
-            break
-    else:
-        columns = " and ".join(required)
-        raise ValueError(f'{file} has no header with the columns {columns}. Save it as "CSV UTF-8".')
-    places = [
-        [n for n, name in enumerate(_names(header)) if name == wanted] for wanted in (*required, *optional)
-    ]
-    line, last_line = reader.line_num + 1, text.count("\n")
-    try:
-        for row in reader:
-            if row and reader.line_num == last_line:  # That line is empty, unless it is inside a cell.
-                raise csv.Error("a quotation mark is never closed.")
-            if any(cells := [cell.strip() for cell in row]) and row != header:
-                yield line, [[cells[n] for n in each if n < len(cells) and cells[n]] for each in places]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"{file}, line {line}: {error}") from error
+            row, done = next(reader), done + reader.line_num
+        except csv.Error as error:
+            raise ValueError(f"{file}, line {line}: {error}") from error
+        if row and done == len(lines):  # That line is empty, unless it is inside a cell.
+            raise ValueError(f"{file}, line {line}: a quotation mark is never closed.")
+        if len(row) == 1 and (found := _first_header(row[0], is_header)):
+            header, separator, _ = found
+        elif is_header(row):
+            header = tuple(row)
+        elif any(cells := [cell.strip() for cell in row]):
+            yield line, header, cells
 
 
-def _names(header: list[str]) -> list[str]:
-    return [letters(cell.rpartition(".")[2]) for cell in header]
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
+
+
+def _first_header(
+    text: str, is_header: Callable[[list[str]], bool]
+) -> tuple[tuple[str, ...], str, int] | None:
+    """The header, its separator, and its last line."""
+    found: list[tuple[tuple[str, ...], str, int]] = []
+    for separator in ",;\t|":
+        reader = _reader(io.StringIO(text), separator)
+        with suppress(csv.Error):  # Under the wrong separator, a quotation can seem to run on for ever.
+            for row in reader:
+                if found and reader.line_num >= found[-1][2]:
+                    break
+                if is_header(row):
+                    found.append((tuple(row), separator, reader.line_num))
+    return found[-1] if found else None

@@ -12,6 +12,7 @@ Triplet = tuple[int, int, int]
 """The keys of a reference and of two candidates."""
 
 MAX_NAME_LENGTH = 60
+QUESTION = "Which is more like the reference?"
 
 
 def as_stored(features: ArrayLike) -> np.ndarray:
@@ -56,6 +57,7 @@ class Answer(NamedTuple):
 
     Attributes:
         choice: 0 for first, 1 for second, -1 for "can't tell". None takes back an earlier answer.
+        participant: Their id: a browser's or a platform's, or the name in a crowd file.
         showing: How often this participant had been asked this question before.
     """
 

@@ -52,7 +52,7 @@ class Ledger:
 
     Attributes:
         columns: ``id``, ``triplet``, ``choice``, ``person``, ``showing``, ``question`` and ``leaning``.
-        people: The number that stands for each name in ``person``, in order.
+        people: The number that stands for each participant in ``person``, in order.
     """
 
     columns: Rows = field(default_factory=_columns)

@@ -10,8 +10,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-FORMAT_VERSION = 1
-
 
 class StoreError(OSError, ValueError):
     """A file of answers is damaged, of a newer format, or cannot be written."""
@@ -27,7 +25,10 @@ class Database:
 
     _CONTENT: ClassVar[str]
     _SIGNATURE: ClassVar[bytes]  # Four bytes, for SQLite's application_id.
-    _TABLES: ClassVar[str]
+    _TABLES: ClassVar[str]  # Those of version 1.
+    _UPGRADES: ClassVar[
+        tuple[str, ...]
+    ] = ()  # The SQL that leads to each later one, at a file's first write.
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
         self.path = Path(path)
@@ -48,7 +49,7 @@ class Database:
             except BaseException:
                 self._db.close()
                 raise
-        self._may_use_wal = True
+        self._has_written = False
 
     def __enter__(self) -> Self:
         return self
@@ -75,8 +76,9 @@ class Database:
             PRAGMA synchronous = OFF;
             BEGIN;
             PRAGMA application_id = {int.from_bytes(self._SIGNATURE)};
-            PRAGMA user_version = {FORMAT_VERSION};
+            PRAGMA user_version = {1 + len(self._UPGRADES)};
             {self._TABLES}
+            {"".join(self._UPGRADES)}
             COMMIT;
         """)
 
@@ -113,9 +115,9 @@ class Database:
 
         if pragma("application_id") != int.from_bytes(self._SIGNATURE):
             raise StoreError(f"{self.path} is empty, or is not a file of {self._CONTENT}.")
-        if (version := pragma("user_version")) > FORMAT_VERSION:
+        if (version := pragma("user_version")) > (newest := 1 + len(self._UPGRADES)):
             raise StoreError(
-                f"{self.path} has format version {version}, and this ribs-qdhf reads up to {FORMAT_VERSION}. "
+                f"{self.path} has format version {version}, and this ribs-qdhf reads up to {newest}. "
                 "Upgrade it."
             )
         if self._db.execute("SELECT 1 FROM sqlite_schema WHERE type IN ('view', 'trigger')").fetchone():
@@ -130,14 +132,24 @@ class Database:
         with self._lock, self._explained("read"):
             return self._db.execute(query, parameters).fetchall()
 
+    def _read_new(self, query: str, *parameters: Any) -> list[Any]:
+        """Reads tables that an upgrade brings. Reading never upgrades, since a file may be read-only."""
+        return [] if self._due_upgrades() else self._read(query, *parameters)
+
+    def _due_upgrades(self) -> tuple[str, ...]:
+        return self._UPGRADES[self._read("PRAGMA user_version")[0][0] - 1 :]
+
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._explained("write"), self._db:
-            if self._may_use_wal:
+            if not self._has_written:
                 # WAL is unsafe on a network file system. The switch waits for a time when no one else reads.
                 with suppress(sqlite3.OperationalError):
                     self._db.execute("PRAGMA journal_mode = DELETE")
-                self._may_use_wal = False
+                if upgrades := "".join(self._due_upgrades()):
+                    newest = 1 + len(self._UPGRADES)
+                    self._db.executescript(f"BEGIN; {upgrades} PRAGMA user_version = {newest}; COMMIT;")
+                self._has_written = True
             yield self._db
 
     @contextmanager

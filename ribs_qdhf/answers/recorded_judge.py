@@ -25,7 +25,7 @@ class RecordedJudge:
     def __call__(self, reference: Rows, first: Rows, second: Rows) -> np.ma.MaskedArray:
         features = np.concatenate([items["features"] for items in (reference, first, second)])
         triplets = triplets_between(features)
-        choices = self.store.first_choices(triplets)
+        choices = self.store.choices(triplets)
         if len(rest := np.flatnonzero(choices.mask)):
             given = ask_judge(self.judge, *(take(items, rest) for items in (reference, first, second)))
             choices[rest] = given

@@ -5,11 +5,11 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from scipy.stats import binomtest
 
-from ribs_qdhf.answers.database import Database
+from ribs_qdhf.answers.notes import NAME, NOTES_TABLE, NotedDatabase, labels
 
 Vote = Literal["a", "b", "neither"]
 Counts = defaultdict[str, Counter[Vote]]
@@ -32,16 +32,15 @@ class Tally:
     interval: tuple[float, float] | None
 
     @classmethod
-    def of(cls, counts: Counts, pairs: Collection[str]) -> "Tally":
-        """Adds up the votes on ``pairs``."""
-        a, b, neither = (sum(counts[pair][vote] for pair in pairs) for vote in get_args(Vote))
+    def of(cls, a: int, b: int, neither: int) -> "Tally":
+        """From the numbers of votes."""
         if not a + b:
             return cls(0, 0, neither, None, None)
         low, high = binomtest(a, a + b).proportion_ci(method="wilson")
         return cls(a, b, neither, a / (a + b), (float(low), float(high)))
 
 
-class VoteStore(Database):
+class VoteStore(NotedDatabase):
     """A file with at most one vote per participant and pair."""
 
     _CONTENT, _SIGNATURE = "votes", b"QDBS"
@@ -52,6 +51,7 @@ class VoteStore(Database):
             PRIMARY KEY (pair, participant)
         );
     """
+    _UPGRADES = (NOTES_TABLE,)
 
     def add(self, pair: str, participant: str, names: tuple[str, str], left: str, *votes: Vote) -> None:
         """Commits one vote for each of :data:`QUESTIONS`, unless this participant has voted on the pair."""
@@ -76,7 +76,11 @@ class VoteStore(Database):
         return self._read(query, json.dumps(list(pairs)))[0][0]
 
     def rows(self) -> list[dict[str, str]]:
-        """Every vote, oldest first."""
+        """Every vote, oldest first, with each participant's name and id."""
         columns = "pair", "participant", "a", "b", "on_left", *QUESTIONS
         rows = self._read(f"SELECT {', '.join(columns)} FROM votes ORDER BY time")
-        return [dict(zip(columns, row, strict=True)) for row in rows]
+        named = labels(list(dict.fromkeys(row[1] for row in rows)), self.notes(NAME))
+        return [
+            dict(zip(columns, row, strict=True)) | {"participant": named[row[1]], "participant_id": row[1]}
+            for row in rows
+        ]

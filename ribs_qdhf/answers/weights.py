@@ -1,11 +1,12 @@
 """How consistent each participant is, and how much each answer therefore counts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from ribs_qdhf.answers.columns import WITHDRAWN, Ledger, choices_of, leanings
-from ribs_qdhf.feedback.judges import CANT_TELL
+from ribs_qdhf.answers.columns import WITHDRAWN, Ledger, choices_of
+from ribs_qdhf.answers.notes import labels
 
 REPEAT_EVERY = 10  # One question in this many comes again, with its candidates swapped.
 # A newcomer starts as if 90% consistent over three repeats, so that one slip is not damning.
@@ -18,6 +19,7 @@ class Participant:
     """One person's record.
 
     Attributes:
+        name: A label that no one else in the store has.
         answers: How many answers they gave, repeats included.
         repeats: How often they chose a candidate both times that a question came.
         agreed: How often that was the same candidate.
@@ -37,12 +39,16 @@ class Panel:
     Someone who errs at rate ``e`` agrees with themselves at a rate ``c``, where ``2c - 1 = (1 - 2e)²``. That
     is, to first order, the information in one of their answers, and so their weight.
 
+    Args:
+        names: By participants' ids. One who has none is called by their id.
+
     Attributes:
-        participants: Each one's record, by name.
+        by_id: Each participant's record.
+        participants: The same, by name.
         standing: The answers that have not been taken back or replaced.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, names: Mapping[str, str] | None = None) -> None:
         _, questions = np.unique(ledger["question"], return_inverse=True)
         # A turn is one question put to one person. It has a slot for each showing.
         turns = questions * len(ledger.people) + ledger["person"]
@@ -59,7 +65,10 @@ class Panel:
         information = np.maximum(MIN_WEIGHT, 2 * (agreed + _PRIOR_AGREED) / (repeats + _PRIOR_REPEATS) - 1)
         weights = information / information[given > 0].max(initial=MIN_WEIGHT)
         records = zip(ledger.people, *(a.tolist() for a in (given, repeats, agreed, weights)), strict=True)
-        self.participants = {record[0]: Participant(*record) for record in records if record[1]}
+        active = {person: record for person, *record in records if record[0]}
+        named = labels(list(active), names or {})
+        self.by_id = {person: Participant(named[person], *record) for person, record in active.items()}
+        self.participants = {record.name: record for record in self.by_id.values()}
 
         rows.sort()
         self.standing = standing = ledger.only(rows)
@@ -67,12 +76,12 @@ class Panel:
         # For each standing answer, the sum of the votes on its question.
         self._balances = np.bincount(questions[rows], votes)[questions[rows]]
 
-    def support(self, triplets: np.ndarray, choices: np.ndarray) -> np.ndarray:
-        """The weight of the answers for each choice, less that of the answers against, held from 0 to 1."""
+    def choices(self, triplets: np.ndarray) -> np.ma.MaskedArray:
+        """Each triplet's choice with more weight, or else "can't tell". Masked where no answer stands."""
         balances = np.zeros(len(triplets))
         found, rows = self.standing.firsts(triplets)
         balances[found] = self._balances[rows]
-        return np.where(choices == CANT_TELL, 1, np.clip(balances * leanings(triplets, choices), 0, 1))
+        return np.ma.array(choices_of(triplets, balances), mask=~found)
 
     def verdicts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each question's triplet, the choice with support or else "can't tell", and its weight."""

@@ -1,22 +1,21 @@
 """Tasks and run folders, as the pages show them."""
 
 import gc
+import os
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from qd_envs.arranging import arrange
 from qd_envs.task import FullTask
+from ribs_qdhf.answers.answer import QUESTION
 from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.experiments.folder import files
 from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.settings import Settings
-from ribs_qdhf.experiments.tasks import TaskSpec
+from ribs_qdhf.experiments.tasks import TaskSpec, field_names
 from ribs_qdhf.rows import Rows
 
 
@@ -25,13 +24,20 @@ def web_judge(task: FullTask, store: AnswerStore, manifest: Manifest, *, port: i
     """Serves the judging page for a run. At the run's end it tells the open pages."""
     from ribs_qdhf.web.judging.web_judge import WebJudge
 
-    chosen: dict[str, Any] = {"question": task.question, "host": manifest.host}
-    options = {name: value for name, value in chosen.items() if value}
-    title = task.title or manifest.task.name
-    with WebJudge(task.show, store, animate=task.animate, title=title, port=port, **options) as judge:
+    address: dict[str, Any] = {"port": port} | ({"host": manifest.host} if manifest.host else {})
+    words = _words(task, manifest.task)
+    with WebJudge(task.show, store, animate=task.animate, **words, **address) as judge:
         judge.reopen_command = f"qdhf gallery {shlex.quote(str(manifest.folder))}"
         gc.freeze()  # Or each full collection would look through every import, and hold answers up for 0.2 s.
         yield judge
+
+
+def _words(task: FullTask, spec: TaskSpec) -> dict[str, Any]:
+    return {
+        "title": task.title or spec.name,
+        "question": task.question or QUESTION,
+        "legend": task.legend or "",
+    }
 
 
 @dataclass(frozen=True)
@@ -56,32 +62,44 @@ class FinishedRun:
         return cls(folder, spec, manifest.settings, task, elites)
 
     @property
-    def title(self) -> str:
-        """What the run is about."""
-        return self.task.title or self.spec.name
+    def words(self) -> dict[str, Any]:
+        """The ``title``, ``question`` and ``legend`` for its pages."""
+        return _words(self.task, self.spec)
 
     @contextmanager
     def gallery(self, **address: Any) -> Iterator[Any]:
         """Serves the run's gallery."""
         from ribs_qdhf.web.gallery.gallery import Gallery
 
-        summary = files.read_json(self.folder / files.SUMMARY)
-        fits, answers = summary.get("fits", []), self.folder / files.ANSWERS
         with (
-            AnswerStore(answers) if answers.exists() else nullcontext() as store,
-            Gallery(
-                self.elites,
-                self.task.show,
-                animate=self.task.animate,
-                store=store or None,
-                fits=fits,
-                advice=summary.get("advice"),
-                title=f"{self.title} · {self.settings.method}",
-                axis="Learned axis" if fits else "Measure",
-                **address,
-            ) as gallery,
+            self._gallery_options() as options,
+            Gallery(show=self.task.show, animate=self.task.animate, **options, **address) as gallery,
         ):
             yield gallery
+
+    def export_gallery(self, file: Path) -> None:
+        """Writes the run's gallery as one HTML file."""
+        from ribs_qdhf.web.gallery.gallery import export_gallery, gallery_content
+
+        with self._gallery_options() as options:
+            export_gallery(gallery_content(**options), self.task.show, file)
+
+    @contextmanager
+    def _gallery_options(self) -> Iterator[dict[str, Any]]:
+        summary, answers = files.read_json(self.folder / files.SUMMARY), self.folder / files.ANSWERS
+        # A measure whose name is one of the archive's own stays under the one that it is stored by.
+        names = {field: name for name, field in field_names(self.task).items() if name not in self.elites}
+        with AnswerStore(
+            answers if answers.exists() or os.access(self.folder, os.W_OK) else ":memory:"
+        ) as store:
+            yield {
+                "elites": {names.get(field, field): values for field, values in self.elites.items()},
+                "store": store,
+                "fits": summary.get("fits", []),
+                "advice": summary.get("advice"),
+                "title": f"{self.words['title']} · {self.settings.method}",
+                "legend": self.words["legend"],
+            }
 
     def _task_for(self, spec: TaskSpec) -> FullTask | None:
         own = self.spec.options
@@ -91,37 +109,3 @@ class FinishedRun:
             **{name: value for name, value in spec.options.items() if value != own[name]}
         )
         return None if task is None else FullTask.of(task)
-
-
-def blind_study(folders: Sequence[Path], votes: Path, side: int, *, trust: bool, **address: Any) -> Any:
-    """Serves a study of the runs in ``folders``, taken two by two."""
-    from ribs_qdhf.web.blind.study import BlindStudy, Grid, Pair
-
-    if len(folders) % 2:
-        raise ValueError(f"Runs are compared in pairs, but got {len(folders)} of them.")
-    runs: list[FinishedRun] = []
-    for folder in folders:
-        runs.append(FinishedRun.read(folder, runs, trust=trust))
-    pairs = []
-    for a, b in zip(runs[::2], runs[1::2], strict=True):
-        if a.title != b.title:
-            raise ValueError(f"{a.folder} is about {a.title!r}, but {b.folder} is about {b.title!r}.")
-        # Grids of different sizes would give the runs away.
-        shared_side = min(side, *(int(len(run.elites["objective"]) ** 0.5) for run in (a, b)))
-        grids = [Grid(_square(run.elites, shared_side), run.task.show) for run in (a, b)]
-        pairs.append(Pair(grids[0], grids[1], a.title))
-    return BlindStudy(pairs, _names(runs[::2], runs[1::2]), votes, **address)
-
-
-def _square(elites: Rows, side: int) -> np.ndarray:
-    return elites["solution"][arrange(elites["objective"], elites["measures"], side).ravel()]
-
-
-def _names(a_runs: list[FinishedRun], b_runs: list[FinishedRun]) -> tuple[str, str]:
-    """The methods, if they tell the two sides apart, and otherwise the first folders."""
-    a, b = ({run.settings.method for run in runs} for runs in (a_runs, b_runs))
-    if len(a) == len(b) == 1 and a != b:
-        return a.pop(), b.pop()
-    if len(a | b) > 1 and a & b:
-        raise ValueError(f"{min(a & b)} comes first in one pair and second in another. Keep to one order.")
-    return str(a_runs[0].folder), str(b_runs[0].folder)

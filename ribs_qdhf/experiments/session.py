@@ -155,6 +155,7 @@ def _carry_out(
         known = store.last_id
         stack.callback(lambda: (run.iteration or store.last_id > known or task.uses_folder) and begun())
         checkpoint = Checkpoint(folder, run)
+        page: Any = run.judge if run.settings.judge == "web" else None
         if checkpoint.path.exists():
             checkpoint.load()
         else:
@@ -165,8 +166,13 @@ def _carry_out(
             (folder / files.SUMMARY).unlink(missing_ok=True)
         if manifest != stored or not stored.is_current:
             manifest.with_copies(task.input_files).write()
-        _advance(run, checkpoint, options)
-        _write_out(run, manifest, store, options)
+        if page and "judgments" in (totals or {}):
+            page.ask_more()
+        _advance(run, checkpoint, page, options)
+        write_out = partial(_write_out, run, manifest, store, options)
+        write_out()
+        if page:
+            _stay_up(run, checkpoint, page, write_out)
     return run
 
 
@@ -175,6 +181,8 @@ def _build(manifest: Manifest, task: FullTask, store: AnswerStore, options: Opti
     if manifest.settings.judge == "web":
         if options.people is None:
             raise ValueError("This run is judged by people: continue it with `qdhf resume`.")
+        if manifest.settings.noise:
+            raise ValueError("--noise simulates a judge's mistakes. People's answers are never flipped.")
         judge = stack.enter_context(options.people(task, store, manifest))
     else:
         judge = machine_judge(task, store, manifest)
@@ -190,15 +198,14 @@ def _check_totals(run: Run, totals: dict[str, int], stored: Manifest) -> None:
     for name, done in [("iterations", run.iteration), ("judgments", run.judgments_used)]:
         if totals.get(name, done) < done:
             raise ValueError(f"--{name} is the new total, and this run has already used {done:,}.")
-    if run.settings == stored.settings and (stored.folder / files.SUMMARY).exists():
+    if run.finished and run.settings == stored.settings and (stored.folder / files.SUMMARY).exists():
         raise ValueError(f"{stored.folder} has finished with these totals, so they would change nothing.")
 
 
-def _advance(run: Run, checkpoint: Checkpoint, options: Options) -> None:
+def _advance(run: Run, checkpoint: Checkpoint, page: Any, options: Options) -> None:
     console = options.console
     if console and not run.finished and run.task.describe_cost:
         console.print(run.task.describe_cost(run.settings.evaluations - run.evaluations), markup=False)
-    page: Any = run.judge if run.settings.judge == "web" else None
     if page:
         page.watch(run.search.scheduler)
     bar = Progress(
@@ -221,6 +228,22 @@ def _advance(run: Run, checkpoint: Checkpoint, options: Options) -> None:
                     interval = max(_MIN_CHECKPOINT_SECONDS, _WORK_PER_CHECKPOINT * (saved_at - now))
             if stopping:
                 raise KeyboardInterrupt
+
+
+def _stay_up(run: Run, checkpoint: Checkpoint, page: Any, write_out: Callable[[], None]) -> None:
+    """Serves the pages until Ctrl-C. The results follow each answer that changes meanwhile."""
+    learning, written = run.search.learning, len(run.fits)
+
+    def follow_answers() -> None:
+        nonlocal written
+        if learning and (learning.fit_is_overdue or len(run.fits) > written):
+            run.finished = False
+            run.finish()
+            _save(run, checkpoint)
+            write_out()
+            written = len(run.fits)
+
+    page.wait(follow_answers)
 
 
 def _save(run: Run, checkpoint: Checkpoint) -> None:

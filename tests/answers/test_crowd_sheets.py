@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ribs_qdhf.answers.crowd_sheets import export_triplets, import_answers
+from ribs_qdhf import export_triplets, import_answers
 from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.media import solution_id
 from ribs_qdhf.tables import csv_text
@@ -71,12 +71,12 @@ def test_unusable_rows_are_reported_by_line_and_the_rest_are_kept(tmp_path, fill
     ids = [name for name, _ in filled]
     text = (
         f'id,answer,participant,note\n{ids[0]},A,Ada,"two\nlines"\n\n{ids[1]},1,Ada\nq123,A,Ada\n{ids[0]},B,Ada\n'
-        f"{ids[0]},B,Bo\n{ids[2]},,Ada\n{ids[3]}\n{ids[4]},Can\u2019t tell,Ada\n{ids[5]},A,José\n"
+        f"{ids[0]},B,Bo\n{ids[2]},,Ada\n{ids[3]}\n{ids[4]},Can\u2019t tell,Ada\n"
     )
     (tmp_path / "in.csv").write_bytes(text.encode("cp1252"))
     report = import_answers(tmp_path, tmp_path / "in.csv")
-    assert (report.added, report.unanswered, list(report.problems)) == (3, [9, 10], [5, 6, 7, 12])
-    for problem, cause in zip(report.problems.values(), ["'1'", "q123", "differently", "UTF-8"], strict=True):
+    assert (report.added, report.unanswered, list(report.problems)) == (3, [9, 10], [5, 6, 7])
+    for problem, cause in zip(report.problems.values(), ["'1'", "q123", "differently"], strict=True):
         assert cause in problem
     assert "No answer on line 9 to 10." in str(report)
 
@@ -87,6 +87,8 @@ def test_a_file_that_cannot_be_read_names_the_cause_and_adds_nothing(tmp_path, f
         (b"", "header"),
         ("id,answer\n".encode("utf-16"), "UTF-8"),
         (unclosed.encode(), "line 4"),
+        (b"id,answer\n", "no rows"),
+        (("id,answer,name\n" + lines(filled, "{},{},José")).encode("cp1252"), "not UTF-8, as line 2"),
     ]:
         (tmp_path / "in.csv").write_bytes(content)
         with pytest.raises(ValueError, match=cause):

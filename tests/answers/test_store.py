@@ -68,6 +68,12 @@ def test_judgments_come_back_with_their_features(path):
     assert np.flatnonzero(judgments.at_random).tolist() == list(range(7))
 
 
+def test_judgments_that_repeat_a_question_are_each_a_vote():
+    with AnswerStore(":memory:") as store:
+        store.add_judgments(Judgments.about(FEATURES, [[0, 1, 2], [0, 2, 1], [0, 1, 2]], [0, 1, 1]))
+        assert store.judgments().answers.tolist() == [0]
+
+
 def test_equal_values_have_equal_keys():
     assert keys_of(np.float32([[0.5, -0.0]])) == keys_of([[0.5, 0]]) != keys_of([[0, 0.5]])
 
@@ -201,7 +207,7 @@ def test_the_consistent_outvote_the_careless_and_a_withdrawn_answer_has_no_vote(
     triplet, choice, weight = (column[-1] for column in panel_of(always_left + disputed).verdicts())
     assert (triplet.tolist(), choice, weight) == ([99, 1, 2], 1, pytest.approx(1 - MIN_WEIGHT / 0.8))
     withdrawn = panel_of([disputed[1], Answer((99, 2, 1), None, "keen")])
-    assert withdrawn.support(np.array([[99, 2, 1]]), np.array([0])) == [0]
+    assert withdrawn.choices(np.array([[99, 2, 1]])).tolist() == [None]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -228,11 +234,15 @@ def test_the_panel_agrees_with_a_count_by_hand(seed):
         twice = [(pick, own.get((0, *key[1:]))) for key, pick in own.items() if key[0]]
         alike = [a == b for a, b in twice if a in keys and b in keys]
         assert (person.answers, person.repeats, person.agreed) == (len(own), len(alike), sum(alike))
+    triplets, _, strengths = panel.verdicts()
+    weights = {(r, frozenset(pair)): w for (r, *pair), w in zip(triplets.tolist(), strengths, strict=True)}
     for reference, first, second in permutations(keys, 3):
         balance = sum(
             panel.participants[name].weight * (1 if pick == second else -1)
             for (name, _, *question), pick in said.items()
             if question == [reference, {first, second}] and pick in keys
         )
-        support = panel.support(np.array([[reference, first, second]]), np.array([1]))
-        assert support == pytest.approx(np.clip(balance, 0, 1))
+        (choice,) = panel.choices(np.array([[reference, first, second]])).tolist()
+        if abs(balance) > 1e-9:
+            assert choice == (balance > 0)
+            assert weights[reference, frozenset([first, second])] == pytest.approx(min(1, abs(balance)))

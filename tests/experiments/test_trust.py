@@ -10,7 +10,7 @@ import pytest
 from ribs_qdhf.experiments.folder.manifest import Manifest
 
 SHORT = "--iterations 3 --batch-size 10 --judgments 10"
-OPENERS = ["gallery run", "blind run run", "crowd export run sheet", "resume run"]
+OPENERS = ["gallery run", "blind run other", "crowd export run sheet", "resume run"]
 
 
 def edit(change, folder="run"):
@@ -53,10 +53,8 @@ def test_no_command_runs_what_a_folder_names(qdhf, change, named, version):
 def test_its_maker_opens_a_folder_freely_and_anyone_else_needs_trust_each_time(
     qdhf, someone_else, monkeypatch
 ):
-    monkeypatch.setattr(
-        "ribs_qdhf.experiments.cli.page_commands._until_interrupted", lambda: None, raising=False
-    )
-    monkeypatch.setattr("ribs_qdhf.web.server.site.Site.wait", lambda site: None, raising=False)
+    monkeypatch.setattr("ribs_qdhf.web.server.site.Site.wait", lambda site: None)
+    qdhf(f"run user_tasks:Bowl {SHORT} --seed 1 --out other")
     qdhf(f"run user_tasks:Bowl {SHORT} --out made")
     shutil.move("made", "run")
     qdhf("resume run --iterations 4")

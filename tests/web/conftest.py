@@ -9,10 +9,16 @@ from threading import Thread
 import httpx
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+from typer.testing import CliRunner
 
+from ribs_qdhf import Judgments
+from ribs_qdhf.experiments.cli import app
 from ribs_qdhf.web.judging.web_judge import WebJudge
 
+LOCAL = re.compile(r"(blob:)?http://(127\.0\.0\.1|localhost):|file:|data:|blob:(null|file)")
+PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
+expect.set_options(timeout=20_000)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -29,11 +35,12 @@ def new_page(browser):
     """Opens a link in a fresh profile. A script error, or a request to another host, fails the test."""
     contexts, faults = [], []
 
-    def open_page(url, **options):
+    def open_page(url, phone=False, **options):
+        options |= PHONE if phone else {}
         options = {"viewport": {"width": 900, "height": 600}, "reduced_motion": "reduce", **options}
         contexts.append(context := browser.new_context(**options))
         context.on("weberror", lambda error: faults.append(error.error))
-        context.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
+        context.on("request", lambda request: LOCAL.match(request.url) or faults.append(request.url))
         page = context.new_page()
         page.goto(url)
         return page
@@ -42,6 +49,41 @@ def new_page(browser):
     for context in contexts:
         context.close()
     assert not faults
+
+
+@pytest.fixture
+def download():
+    """Clicks a button or a link, and returns the file that it saves."""
+
+    def save(control):
+        with control.page.expect_download() as saved:
+            control.click()
+        return saved.value.path()
+
+    return save
+
+
+@pytest.fixture
+def is_whole():
+    """Whether each text is inside all that holds it, and the page is no wider than the screen."""
+    return lambda texts: texts.evaluate_all(
+        """texts => texts.map(text => {
+            const fits = (e) => e.scrollHeight <= e.clientHeight + 1 && e.scrollWidth <= e.clientWidth + 1;
+            return fits(text) && fits(text.parentNode) && text.getBoundingClientRect().right <= innerWidth;
+        })"""
+    )
+
+
+@pytest.fixture
+def command():
+    """Runs the command in this process, and returns what it prints."""
+
+    def run(*arguments, exit_code=0):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return result.output
+
+    return run
 
 
 @pytest.fixture
@@ -78,15 +120,21 @@ class Study:
     def ask(self, count, start=0):
         """Calls the judge on another thread, and returns once the round is open."""
         future = Future()
-        sides = self.sides(count, start)[0]
+        sides, announcer = self.sides(count, start)[0], self.judge._dealer.announcer
+        rings = announcer.rings
         Thread(target=lambda: future.set_result(self.judge(*sides)), daemon=True).start()
-        while not future.done() and not self.judge._dealer._round:
+        while not future.done() and announcer.rings == rings:
             time.sleep(0.002)
         return future
 
     def sync(self, name, *moves):
-        moves = [{"name": name, "ticket": card["ticket"], "choice": choice} for card, choice in moves]
-        return self.client.post("api/sync", json={"name": name, "moves": moves}).raise_for_status().json()
+        moves = [{"ticket": card["ticket"], "choice": choice} for card, choice in moves]
+        body = {"participant": name, "moves": moves}
+        return self.client.post("api/sync", json=body).raise_for_status().json()
+
+    def standing(self):
+        """What a learner would read."""
+        return self.judge.standing(Judgments.none(np.empty((0, 1))))
 
     def right_choice(self, card):
         reference, a, b = (float(self.client.get(item["url"]).text) for item in card["items"])

@@ -5,6 +5,7 @@ import json
 import math
 import signal
 import time
+from itertools import takewhile
 
 import httpx
 import numpy as np
@@ -36,6 +37,15 @@ LOOK = """async () => {
 }"""
 
 
+def stop(process):
+    """Presses Ctrl-C once the command says to, and returns what it printed until then."""
+    printed = "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
+    assert process.poll() is None
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 0
+    return printed
+
+
 def test_a_hundred_answers_through_the_page_teach_the_arms_measure(qdhf, new_page, tmp_path):
     process, url, _ = qdhf("run", "arm", "--judge", "web", "--judgments", 100, "--out", tmp_path)
     page = new_page(url + "?name=Script")
@@ -45,10 +55,19 @@ def test_a_hundred_answers_through_the_page_teach_the_arms_measure(qdhf, new_pag
             "ArrowLeft" if math.dist(reference, a) < math.dist(reference, b) else "ArrowRight"
         )
 
+    expect(page.locator("#saved")).to_contain_text("of them were repeats")
+    page.get_by_role("link", name="See the gallery").click()
     expect(page.locator("#state")).to_contain_text("Finished", timeout=60_000)
     expect(page.locator("#count")).to_have_text("100 of 100 answers")
-    assert process.wait(60) == 0
-    assert page.locator("#mosaic .tile img").count() == page.locator("#mosaic .tile").count() > 10
+    expect(page.locator("#mosaic .tile:empty")).to_have_count(0)
+    assert page.locator("#mosaic .tile img").count() > 10
+    # The gallery outlasts the search, and what is done in it is kept with the run.
+    page.get_by_label("A name for Learned axis 1").first.fill("sideways")
+    page.keyboard.press("Enter")
+    page.locator("#mosaic .tile").first.click()
+    with page.expect_response("**/api/star"):
+        page.get_by_role("button", name="Star").click()
+    assert "held-out answers" in stop(process)
     assert json.loads((tmp_path / "summary.json").read_text())["judgments"] == 100
 
     # Fresh triplets of the kind that was asked: of the archive's elites.
@@ -67,8 +86,9 @@ def test_a_hundred_answers_through_the_page_teach_the_arms_measure(qdhf, new_pag
     page.goto(url)
     expect(page.locator("#estimate")).to_contain_text("95% interval", timeout=30_000)
     expect(page.get_by_role("cell", name="Script")).to_be_visible()
-    page.locator("#mosaic .tile").first.click()
+    page.locator("#starred .tile").click()
     expect(page.locator("#detail dl")).to_contain_text("endpoint")
+    expect(page.locator("#detail dl")).to_contain_text("sideways")
 
 
 def answer(url, names, count, asked):
@@ -76,7 +96,7 @@ def answer(url, names, count, asked):
     with httpx.Client(base_url=url, trust_env=False, timeout=30) as client:
         while len(asked) < count:
             name = names[len(asked) // 15 % 2]
-            state = client.post("api/sync", json={"name": name}).json()
+            state = client.post("api/sync", json={"participant": name}).json()
             if not state["wanted"]:
                 return
             if not state["hand"]:
@@ -87,8 +107,8 @@ def answer(url, names, count, asked):
                 json.loads(f"[{item['caption'].split(maxsplit=1)[1]}]") for item in card["items"]
             )
             choice = 0 if name == names[1] else int(math.dist(reference, b) < math.dist(reference, a))
-            move = {"name": name, "ticket": card["ticket"], "choice": choice}
-            client.post("api/sync", json={"name": name, "moves": [move]}).raise_for_status()
+            move = {"ticket": card["ticket"], "choice": choice}
+            client.post("api/sync", json={"participant": name, "moves": [move]}).raise_for_status()
             asked.append((name, card["id"]))
 
 
@@ -101,12 +121,12 @@ def test_a_killed_run_resumes_with_every_answer_and_asks_none_twice(qdhf, tmp_pa
     process.wait()
     process, _, same_url = qdhf("resume", tmp_path)
     answer(url, ["Keen", "Lazy"], 1000, asked)
-    assert (process.wait(60), same_url) == (0, url)
+    stop(process)
+    assert same_url == url
     assert len(set(asked)) == len(asked)
     with AnswerStore(tmp_path / "judgments.sqlite") as store:
         assert len(store.history()) == len(asked)
-        # More than the budget would mean that the resumed run had strayed, and wasted earlier answers.
-        assert len(store) <= 160
+        assert len(store) == 160
     judgments = load_archive(tmp_path).judgments
     assert len(judgments) == 160
     assert 0.3 < np.mean(judgments.weights < 0.2) < 0.7
@@ -121,22 +141,19 @@ def runs(tmp_path_factory):
     return folder / "map-elites", folder / "fitness"
 
 
-def test_crowd_answers_start_another_run(runs, tmp_path):
-    def command(*arguments):
-        return CliRunner().invoke(app, list(map(str, arguments)))
-
+def test_crowd_answers_start_another_run(command, runs, tmp_path):
     out = tmp_path / "crowd"
-    assert command("crowd", "export", runs[0], out, "--count", 9).exit_code == 0
+    command("crowd", "export", runs[0], out, "--count", 9)
     with open(out / "triplets.csv", encoding="utf-8-sig") as file:
         ids = [row["id"] for row in csv.DictReader(file)]
     (tmp_path / "in.csv").write_text("id;answer\n" + "".join(f"{name};b\n" for name in ids) + "oops;a\n")
-    imported = command("crowd", "import", out, tmp_path / "in.csv")
-    assert imported.exit_code == 1
-    assert "line 11: 'oops'" in imported.output
-    rerun = command(
-        "run", "arm", "--answers", out, "--judgments", 0, "--iterations", 2, "--out", tmp_path / "run"
-    )
-    assert rerun.exit_code == 0
+    (tmp_path / "bo.csv").write_text("id,answer\n" + "".join(f"{name},a\n" for name in ids))
+    assert "line 11: 'oops'" in command("crowd", "import", out, tmp_path / "in.csv", exit_code=1)
+    command("crowd", "import", out, tmp_path / "bo.csv", "--name", "Bo")
+    assert "bo.csv: 9 answers by Bo" in command("crowd", "list", out)
+    assert "bo.csv: taken back" in command("crowd", "take-back", out, 2)
+    assert "no import 2" in command("crowd", "take-back", out, 2, exit_code=1)
+    command("run", "arm", "--answers", out, "--iterations", 2, "--out", tmp_path / "run")
     assert load_archive(tmp_path / "run").judgments.answers.tolist() == [1] * 9
 
 
@@ -144,11 +161,11 @@ def test_a_blind_study_of_two_runs_prints_its_tally(qdhf, runs, tmp_path):
     process, url, _ = qdhf("blind", *runs, "--votes", tmp_path / "votes.sqlite", "--side", 3)
     assert "Ctrl-C" in process.stdout.readline()
     with httpx.Client(base_url=url, trust_env=False) as client:
-        turn = client.post("api/turn", json={"name": "Ada"}).json()
+        turn = client.post("api/turn", json={"participant": "Ada"}).json()
         assert list(map(len, turn["grids"])) == [9, 9]
         assert client.get(turn["grids"][1][8]).headers["content-type"] == "image/jpeg"
         ballot = {"pair": turn["pair"], "preferred": "neither", "diverse": "left"}
-        assert client.post("api/turn", json={"name": "Ada", "ballot": ballot}).json() == {
+        assert client.post("api/turn", json={"participant": "Ada", "ballot": ballot}).json() == {
             "done": 1,
             "total": 1,
         }

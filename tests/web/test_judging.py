@@ -2,7 +2,6 @@
 
 import csv
 import io
-import random
 import socket
 import stat
 import subprocess
@@ -10,16 +9,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import numpy as np
 import pytest
 
-from ribs_qdhf import Judgments
 from ribs_qdhf.answers.store import AnswerStore
-
-
-def as_judgments(study, answers):
-    features = np.concatenate([side["features"] for side in study.sides(len(answers))[0]])
-    return Judgments.about(features, np.arange(len(features)).reshape(3, -1).T, answers)
 
 
 def test_candidates_come_in_random_order_and_answers_are_put_back_in_order(study):
@@ -69,43 +61,25 @@ def test_undo_within_a_round_asks_again(study):
     assert asked.result(5).tolist() == [0, 1]
 
 
-def test_undo_after_a_round_takes_the_weight_away_and_a_replay_still_agrees(study):
+def test_a_correction_after_its_round_replaces_the_answer(study):
     asked = study.ask(1)
     card = study.answer("Ada", 1, lambda card: 1 - study.right_choice(card))[0]
     assert asked.result(5).tolist() == [1]
-    study.sync("Ada", (card, None), (card, study.right_choice(card)))
-    asked = study.ask(2)
-    study.answer("Ada", 1)
-    assert asked.result(5).tolist() == [1, 1]
-    assert study.judge.weigh(as_judgments(study, [1])).tolist() == [1]
-    assert study.judge.weigh(as_judgments(study, [1, 1])).tolist() == [0, 1]
-    stored = study.judge.store.judgments()
-    assert stored.agreement(stored.features).tolist() == [True, True]
+    assert study.sync("Ada", (card, None))["answered"] == len(study.standing()) == 0
+    study.sync("Ada", (card, study.right_choice(card)))
+    assert study.judge(*study.sides(1)[0]).tolist() == [0]
+    standing = study.standing()
+    assert (standing.agreement(standing.features).tolist(), standing.weights.tolist()) == ([True], [1])
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_any_mix_of_answers_undos_and_retries_leaves_what_people_last_said(study, seed):
-    rng, said, asked = random.Random(seed), {}, study.ask(6)
-    for step in range(80):
-        if asked.done():
-            asked = study.ask(6, start=6 * step + 6)
-        name = rng.choice("abc")
-        own = [card for (who, _), (card, _) in said.items() if who == name]
-        if own and rng.random() < 0.3:
-            move = rng.choice(own), None
-            del said[name, move[0]["id"]]
-        elif hand := study.sync(name)["hand"]:
-            move = said[name, hand[0]["id"]] = hand[0], rng.choice([0, 1, -1])
-        else:
-            continue
-        for _ in range(rng.choice([1, 2])):
-            study.sync(name, move)
-    with AnswerStore(study.judge.store.path) as store:
-        standing = store.panel().standing.answers().values()
-    assert sorted((a.participant, [*a.triplet, a.showing], a.choice) for a in standing) == sorted(
-        (name, [int(part) for part in card["ticket"].split("_")[:4]], choice)
-        for (name, _), (card, choice) in said.items()
-    )
+def test_a_question_that_was_taken_back_goes_to_whoever_is_there(study):
+    study.ask(2)
+    card = study.answer("Gone", 2)[0]
+    study.sync("Gone", (card, None))
+    asked = study.ask(3, start=2)
+    assert card["id"] in [each["id"] for each in study.answer("Ada", 3)]
+    assert asked.result(5).count() == 2  # It took the place of one of the round's.
+    assert len(study.judge.store) == 4
 
 
 def test_repeats_find_out_the_careless(study):
@@ -115,9 +89,10 @@ def test_repeats_find_out_the_careless(study):
     people = study.judge.store.panel().participants
     assert (people["Lazy"].repeats, people["Lazy"].agreed) in [(4, 0), (5, 0)]
     assert people["Keen"].agreed == people["Keen"].repeats >= 4
-    answers = asked.result(5)
-    weights = study.judge.weigh(as_judgments(study, answers))
-    assert weights[answers != study.sides(100)[1]].max() < 0.1
+    asked.result(5)
+    standing = study.standing().decided()
+    weights = standing.weights
+    assert weights[~standing.agreement(standing.features)].max() < 0.1
     assert 45 <= (weights == 1).sum() <= 52
 
 
@@ -174,6 +149,27 @@ def test_enough_ends_this_round_and_later_ones(study):
     assert study.sync("Ada")["hand"] == []
 
 
+def test_enough_holds_after_a_restart_until_there_is_another_budget(new_study):
+    first = new_study()
+    first.judge.enough()  # A page may say so before the search has told its budget.
+    first.judge.budget = 40
+    first.close()
+    second = new_study()
+    second.judge.budget = 40
+    assert (second.sync("Ada")["wanted"], second.ask(3).result(5).count()) == (False, 0)
+    second.judge.budget = 50
+    assert second.sync("Ada")["wanted"]
+
+
+def test_a_name_is_only_a_label(study):
+    study.ask(5)
+    for participant, name in [("one", "Sam"), ("two", "Ada"), ("two", "Sam")]:
+        study.client.post("api/sync", json={"participant": participant, "name": name})
+        study.answer(participant, 1)
+    people = study.judge.store.panel().participants
+    assert {name: person.answers for name, person in people.items()} == {"Sam": 1, "Sam (2)": 2}
+
+
 def test_a_restart_keeps_the_links_the_answers_and_the_tickets(new_study):
     first = new_study()
     first.ask(6)
@@ -183,9 +179,10 @@ def test_a_restart_keeps_the_links_the_answers_and_the_tickets(new_study):
     first.close()
     second = new_study()
     assert second.judge.url == first.judge.url
-    assert second.sync("Ada", (held, choice))["yours"] == 5
+    state = second.sync("Ada", (held, choice))
+    assert (state["yours"], second.right_choice(state["past"][0])) == (5, choice)  # So it can be undone.
     asked = second.ask(6)
-    assert len(second.answer("Ada", 9)) == 1
+    assert [card["id"][-1] for card in second.answer("Ada", 9)].count("0") == 1
     assert asked.result(5).tolist() == second.sides(6)[1].tolist()
 
 
@@ -201,7 +198,7 @@ def test_a_failed_commit_is_not_acknowledged(study):
     study.ask(3)
     card = study.sync("Ada")["hand"][0]
     study.judge.store._read("PRAGMA query_only = ON")
-    with pytest.raises(httpx.HTTPStatusError, match="503"):
+    with pytest.raises(httpx.HTTPStatusError, match="507"):
         study.sync("Ada", (card, 0))
     study.judge.store._read("PRAGMA query_only = OFF")
     assert study.sync("Ada")["answered"] == 0
@@ -212,8 +209,9 @@ def test_it_listens_on_loopback_and_keeps_its_secrets_private(study, tmp_path):
     assert study.judge._socket.getsockname()[0] == "127.0.0.1"
     assert stat.S_IMODE((tmp_path / ".answers.sqlite.links").stat().st_mode) == 0o600
     root = study.client.base_url.join("/")
-    for path in ("", "api/about", "static/judge.js", "0" * 32 + "/", "é/"):
-        assert study.client.get(root.join(path)).status_code == 403
+    for path in ("", "api/bell", "static/judge.js", "0" * 32 + "/", "é/"):
+        reply = study.client.get(root.join(path))
+        assert (reply.status_code, reply.text[:22]) == (403, "This link is cut short")
 
 
 def test_a_participant_can_answer_and_nothing_else(study):
@@ -221,7 +219,8 @@ def test_a_participant_can_answer_and_nothing_else(study):
     for path in ("gallery", "api/status", "api/elites", "answers.csv", "elites.npz"):
         assert study.client.get(study.judge.url + path).status_code == 200
         assert study.client.get(path).status_code == 404
-    assert study.client.post("api/enough").status_code == 404
+    for path in ("api/enough", "api/star", "api/axis"):
+        assert study.client.post(path).status_code == 404
     card = study.sync("Ada")["hand"][0]
     made_up = {"ticket": card["ticket"].replace("_0_", "_1_")}
     assert study.sync("Ada", (made_up, 0), ({"ticket": "é"}, 0))["refused"] == 2
@@ -250,11 +249,11 @@ def test_oversized_and_malformed_bodies_and_outside_paths_are_refused(study):
     assert study.client.post("api/sync", json={"name": "x" * 70_000}).status_code == 413
     assert study.client.post("api/sync", content=iter([b"{}"])).status_code == 413
     for body in (
-        '{"name": " "}',
-        '{"name": "a\\u0000"}',
-        '{"name": "\\ud800"}',
+        '{"participant": " "}',
+        '{"participant": "a\\u0000"}',
+        '{"participant": "\\ud800"}',
         "[",
-        '{"name": "a", "moves": [3]}',
+        '{"participant": "a", "moves": [3]}',
     ):
         reply = study.client.post("api/sync", content=body, headers={"content-type": "application/json"})
         assert reply.status_code == 422

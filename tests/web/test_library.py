@@ -10,7 +10,7 @@ from ribs.archives import GridArchive
 from ribs.emitters import GaussianEmitter
 from ribs.schedulers import Scheduler
 
-from ribs_qdhf import QDHFScheduler, SpreadArchive
+from ribs_qdhf import Judgments, QDHFScheduler, SpreadArchive
 from ribs_qdhf.web.gallery.snapshot import Snapshot
 
 
@@ -82,6 +82,46 @@ def test_a_costly_search_can_go_on_meanwhile(study):
     study.judge.enough()
     scheduler.finish_fits()
     assert [fit.judgments for fit in scheduler.history] == [25]
+
+
+def test_the_gallery_is_up_to_date_while_the_last_answers_are_awaited(study):
+    scheduler = scheduler_for(study.judge, wait=False)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(lambda: (search(study.judge, scheduler, 8), scheduler.finish_fits()))
+        deadline = time.monotonic() + 20
+        try:
+            while scheduler.iteration < 8 or len(owner_gets(study, "api/elites")["ids"]) < 50:
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+        finally:
+            study.judge.enough()
+        running.result()
+
+
+def test_a_correction_after_the_last_fit_brings_another(study):
+    scheduler = scheduler_for(study.judge, wait=False)
+    search(study.judge, scheduler, 2)
+    answer_until(study, 60)
+    scheduler.finish_fits()
+    assert scheduler.judgments.agreement(scheduler.judgments.features[:, :1]).all()
+    card = next(card for card in study.sync("Ada")["past"] if card["id"].endswith("_0"))
+    study.sync("Ada", (card, None))
+    search(study.judge, scheduler, 1)
+    study.sync("Ada", (card, -1))
+    study.judge.finish()
+    assert [fit.judgments for fit in scheduler.history] == [60, 59, 60]
+    assert scheduler.judgments.answers.tolist().count(-1) == 1
+
+
+def test_given_answers_in_the_same_store_cost_no_budget_and_count_once(study):
+    numbers = np.arange(60.0).reshape(-1, 2)
+    study.judge.store.add_judgments(Judgments.about(numbers, np.arange(30).reshape(-1, 3), [0] * 10))
+    scheduler = scheduler_for(study.judge, wait=False, judgments=study.judge.store.judgments())
+    search(study.judge, scheduler, 1)
+    assert study.sync("Ada")["answered"] == 0
+    answer_until(study, 60)
+    scheduler.finish_fits()
+    assert (scheduler.judgments_used, len(scheduler.judgments), len(study.judge.store)) == (60, 70, 70)
 
 
 def test_a_stock_scheduler_can_be_watched_and_a_displaced_elite_still_opens(study):

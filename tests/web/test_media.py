@@ -6,6 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ribs_qdhf.answers.exhibits import Item
 from ribs_qdhf.media import encode, solution_id
 from ribs_qdhf.web.server import renderer
 
@@ -46,9 +47,19 @@ def test_what_would_show_as_nonsense_is_refused(shown):
 
 def test_solutions_may_be_text():
     rows = {"solution": np.array(["a cat", "a dog"], object), "size": np.array([[1.0, 2.5], [3, 4]])}
-    item = renderer.Item.from_row(rows, 0)
+    item = Item.from_row(rows, 0)
     assert (item.solution, item.caption) == ("a cat", "size 1, 2.5")
     assert item.id == solution_id("a " + "cat") != solution_id("a dog")
+
+
+@pytest.mark.parametrize(
+    "solution", [np.float32([[1, 2]]), np.int64(3), "é", None, [[1], [2, 3]], {"a": [0.5]}]
+)
+def test_any_solution_comes_back_from_a_store(solution):
+    item = Item(solution_id(solution), solution, {"ok": True})
+    back = Item.unpacked(*item.packed())
+    np.testing.assert_equal(back, item)
+    assert (type(back.solution), solution_id(back.solution)) == (type(solution), item.id)
 
 
 def test_drawings_are_remembered_up_to_a_limit(monkeypatch):
@@ -56,7 +67,7 @@ def test_drawings_are_remembered_up_to_a_limit(monkeypatch):
     calls = []
     drawer = renderer.Renderer(lambda solution: calls.append(solution) or solution * 10)
     for letter in "abaca" + "b":
-        assert drawer.media(renderer.Item(letter, letter, {})).result().content == letter.encode() * 10
+        assert drawer.media(Item(letter, letter, {})).result().content == letter.encode() * 10
     assert "".join(calls) == "abcb"
 
 
@@ -69,7 +80,7 @@ def test_an_urgent_drawing_jumps_the_queue_and_closing_drops_the_rest():
         go.acquire(timeout=5)
         return solution
 
-    drawer, items = renderer.Renderer(show), [renderer.Item(name, name, {}) for name in "abc"]
+    drawer, items = renderer.Renderer(show), [Item(name, name, {}) for name in "abc"]
     results = [drawer.media(item) for item in items]
     started.acquire(timeout=5)
     drawer.media(items[2], urgent=True)

@@ -17,7 +17,7 @@ class Adviser:
         rests: Whether to pause between one piece of advice and the next.
     """
 
-    def __init__(self, advice: Any = None, judgments: Judgments | None = None, measure_dim: int = 2) -> None:
+    def __init__(self, advice: Any = None, judgments: Judgments | None = None, measure_dim: Any = 2) -> None:
         self.judgments, self.measure_dim, self.rests = judgments, measure_dim, True
         self._advice = advice
         self._advised: Judgments | None = None
@@ -31,6 +31,11 @@ class Adviser:
         if stale and rested and self._working.acquire(blocking=False):
             threading.Thread(target=self._update, args=[self.judgments], daemon=True).start()
         return {"advice": self._advice, "advising": stale}
+
+    def wait(self) -> None:
+        """Returns once the advice is up to date."""
+        while self.status()["advising"]:
+            time.sleep(0.05)
 
     def _update(self, judgments: Judgments) -> None:
         started = time.monotonic()

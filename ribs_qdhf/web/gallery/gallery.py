@@ -1,19 +1,21 @@
 """The gallery of an archive that no longer changes."""
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.media import Show
 from ribs_qdhf.web.gallery.background_advice import Adviser
+from ribs_qdhf.web.gallery.content import GalleryContent
 from ribs_qdhf.web.gallery.snapshot import Snapshot
 from ribs_qdhf.web.server.renderer import Renderer
 
 with needs_extra("web"):
-    from ribs_qdhf.web.gallery.routes import GalleryRoutes
+    from ribs_qdhf.web.gallery.export import export_gallery
+    from ribs_qdhf.web.gallery.routes import gallery_routes
     from ribs_qdhf.web.server.responses import page
     from ribs_qdhf.web.server.site import Site
 
@@ -21,22 +23,26 @@ with needs_extra("web"):
 class Gallery(Site):
     """Serves the gallery of any archive, and prints its link.
 
+    If it is not closed, it stays up at the script's end, until Ctrl-C.
+
     Args:
-        elites: ``archive.data()``: ``solution``, ``objective`` and ``measures``, and any other fields.
+        elites: An archive, or its ``data()`` as a dict or a DataFrame.
         show: Returns a solution as a picture, an animation or text.
         animate: Returns a solution's frames, to play in its detail.
-        store: The answers, for the accuracy and the table of participants.
+        store: The answers, for the accuracy and the table of participants. Stars and the names of axes are
+            kept in it. Without one, they last until the gallery is closed.
         fits: Each fit's ``judgments``, ``held_out`` and ``accuracy``.
         advice: An :class:`Advice`, or its fields. By default it is worked out from ``store``.
         title: The page's heading.
-        axis: What to call an axis.
+        legend: A line that says what ``show`` draws.
+        axes: The name of each hand-made measure.
         host: The address to listen on. Anything but loopback serves other machines.
         port: The default is any free one.
     """
 
     def __init__(
         self,
-        elites: Mapping[str, np.ndarray],
+        elites: Any,
         show: Show,
         *,
         animate: Show | None = None,
@@ -44,19 +50,41 @@ class Gallery(Site):
         fits: Sequence[Mapping[str, Any]] = (),
         advice: Any = None,
         title: str = "",
-        axis: str = "Learned axis",
+        legend: str = "",
+        axes: Sequence[str] = (),
         host: str = "127.0.0.1",
         port: int = 0,
     ) -> None:
-        if missing := {"solution", "objective"} - elites.keys():
-            raise ValueError(f"The elites lack the fields {sorted(missing)}. Pass archive.data().")
-        renderer = Renderer(show, animate)
-        about = {"title": title, "fits": list(fits), "finished": True, "answered": len(store or ())}
-        gallery = GalleryRoutes(renderer, store, lambda: about)
-        gallery.show(Snapshot({name: np.asarray(values) for name, values in elites.items()}, axis))
-        judgments = store.judgments() if store is not None and advice is None else None
-        gallery.adviser = Adviser(advice, judgments, np.shape(elites.get("measures", [[]]))[1] or 2)
-        routes = gallery.routes()
+        self._content = gallery_content(
+            elites, store, fits=fits, advice=advice, title=title, legend=legend, axes=axes
+        )
+        self._show, renderer = show, Renderer(show, animate)
+        routes = gallery_routes(self._content, renderer)
         routes.get("/")(page("gallery"))
         super().__init__(renderer, host, port, None)
         self._serve([routes], [], f"The gallery is at {self.url}")
+
+    def export(self, file: str | os.PathLike[str]) -> None:
+        """Writes the gallery as one HTML file, which opens anywhere with no server."""
+        export_gallery(self._content, lambda solution: self._renderer.call(self._show, solution), Path(file))
+
+
+def gallery_content(
+    elites: Any,
+    store: AnswerStore | None,
+    *,
+    fits: Sequence[Mapping[str, Any]] = (),
+    advice: Any = None,
+    axes: Sequence[str] = (),
+    **words: str,
+) -> GalleryContent:
+    """What a :class:`Gallery` with these arguments shows."""
+    store = AnswerStore(":memory:") if store is None else store
+    about = {**words, "fits": list(fits), "finished": True, "answered": len(store)}
+    content = GalleryContent(store, lambda: about)
+    content.show(Snapshot.of(elites, axes))
+    axis_count = len(
+        content.listing()["axes"]
+    )  # A fault in the elites belongs to the caller, not on the page.
+    content.adviser = Adviser(advice, store.judgments() if advice is None else None, axis_count or 2)
+    return content

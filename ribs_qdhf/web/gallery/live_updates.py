@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from ribs_qdhf.rows import Rows, distinct, join, take
-from ribs_qdhf.web.gallery.routes import GalleryRoutes
+from ribs_qdhf.web.gallery.content import GalleryContent
 from ribs_qdhf.web.gallery.snapshot import Snapshot
 
 _SNAPSHOT_SECONDS = 1.0
@@ -15,14 +15,13 @@ _WORK_PER_SNAPSHOT = 100  # So the gallery costs the search a hundredth of its t
 class Watcher:
     """Shows a scheduler's archive. Make it on the search's thread, the only one on which that holds still."""
 
-    def __init__(self, scheduler: Any, gallery: GalleryRoutes) -> None:
+    def __init__(self, scheduler: Any, gallery: GalleryContent) -> None:
         self._scheduler = scheduler
         self._archive = getattr(scheduler, "learned_archive", scheduler.archive)
         self._gallery = gallery
         self._thread = threading.current_thread()
         self._due = 0.0
         self._starting: Rows | None = None
-        self._asking_in: dict[str, Any] | None = None
         self.show()
 
     def progress(self) -> dict[str, Any]:
@@ -35,15 +34,21 @@ class Watcher:
     def show(self) -> None:
         """Shows the archive as it is now."""
         started = time.monotonic()
-        axis = "Learned axis" if self.progress()["fits"] else "Axis"
-        self._gallery.show(Snapshot(self._archive.data(), axis))
+        self._shown_at = self.progress()
+        self._gallery.show(Snapshot(self._archive.data()))
         now = time.monotonic()
         self._due = now + max(_SNAPSHOT_SECONDS, _WORK_PER_SNAPSHOT * (now - started))
 
     def show_if_due(self) -> None:
         """Like :meth:`show`, about once a second."""
         if time.monotonic() >= self._due:
-            self.show()
+            self._show_if_changed()
+
+    def finish_fits(self) -> None:
+        """Makes the fits that are due, such as one for an answer that has changed, and shows the result."""
+        if threading.current_thread() is self._thread and hasattr(self._scheduler, "finish_fits"):
+            self._scheduler.finish_fits()
+        self._show_if_changed()
 
     def before_asking(self, asked: Rows) -> None:
         """The search is about to wait for people, who may look at the gallery meanwhile."""
@@ -58,6 +63,10 @@ class Watcher:
             self._gallery.show(
                 Snapshot(rows, note=note, judgments=known.judgments, measure_dim=known.measure_dim)
             )
-        elif self._asking_in != (fit := self.progress()):
-            self._asking_in = fit  # The archive stays the same through a fit's rounds.
+        else:
+            self._show_if_changed()
+
+    def _show_if_changed(self) -> None:
+        """The archive stays the same while the search waits. A stock scheduler can't say when it does."""
+        if self._shown_at != (now := self.progress()) or now["iteration"] is None:
             self.show()

@@ -13,6 +13,7 @@ from ribs_qdhf.feedback.judges import CANT_TELL
 _SPARES_IN_A_ROW, _SPARE_EVERY = 2, 5
 _TOO_RECENT = 3
 _RANDOM = random.Random()  # The module's own belongs to the user's task.
+Key = tuple[Triplet, int]
 
 
 class Card(NamedTuple):
@@ -29,7 +30,7 @@ class Card(NamedTuple):
         return cls((reference, first, second))
 
     @property
-    def key(self) -> tuple[Triplet, int]:
+    def key(self) -> Key:
         """The same for either order of the candidates."""
         return question_of(self.triplet), self.showing
 
@@ -40,11 +41,13 @@ class ParticipantCards:
 
     Attributes:
         hand: The first is on their screen, and the rest are loading.
-        answered: The keys of the cards whose answers stand.
+        answered: The cards whose answers stand, by their keys, oldest first.
+        undone: The keys of those that they took back, and have not answered again.
     """
 
     hand: list[Card] = field(default_factory=list)
-    answered: set[tuple[Triplet, int]] = field(default_factory=set)
+    answered: dict[Key, Card] = field(default_factory=dict)
+    undone: set[Key] = field(default_factory=set)
     _repeatable: list[Triplet] = field(default_factory=list)
     _repeats: int = 0
     _repeats_in_a_row: int = 0
@@ -53,15 +56,14 @@ class ParticipantCards:
         """Whether the card is neither answered nor in hand."""
         return card.key not in self.answered and all(card.key != held.key for held in self.hand)
 
-    def note(self, card: Card, standing: bool) -> None:
-        """Records whether there is an answer to the card."""
-        if standing != (card.key in self.answered):
-            self.answered ^= {card.key}
-            self._repeats += card.showing * (1 if standing else -1)
-
-    def answer(self, card: Card, choice: int) -> None:
-        """Records an answer that has just been given."""
-        self.note(card, standing=True)
+    def note(self, card: Card, choice: int | None) -> None:
+        """Records what the store now holds for a card."""
+        stood = self.answered.pop(card.key, None) is not None
+        self._repeats += card.showing * ((choice is not None) - stood)
+        if choice is None:
+            return
+        self.answered[card.key] = card
+        self.undone.discard(card.key)
         self._repeats_in_a_row = (self._repeats_in_a_row + 1) * card.showing
         if not card.showing and choice != CANT_TELL:
             self._repeatable.append(card.triplet)

@@ -7,11 +7,12 @@ from typing import Any, Literal
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
+from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.web.judging.dealer import Dealer
 from ribs_qdhf.web.judging.participant import Card
 from ribs_qdhf.web.server.links import Links
 from ribs_qdhf.web.server.renderer import Renderer
-from ribs_qdhf.web.server.responses import Name, data, drawing, page
+from ribs_qdhf.web.server.responses import Visit, data, drawing, page
 from ribs_qdhf.web.server.site import POLL_SECONDS
 
 _POLLS_PER_SECOND = 50
@@ -21,19 +22,17 @@ _MAX_WAIT_SECONDS = 10  # A page gives a request 15.
 class Move(BaseModel):
     """An answer, or with no choice, the undoing of one."""
 
-    name: Name
     ticket: str
     choice: Literal[0, 1, -1] | None
 
 
-class Sync(BaseModel):
+class Sync(Visit):
     """A participant's moves since the last reply. Sending them again changes nothing.
 
     Attributes:
         on_screen: The ticket of the card that they are looking at.
     """
 
-    name: Name
     moves: list[Move] = Field([], max_length=100)
     on_screen: str = ""
 
@@ -44,67 +43,67 @@ class Tickets:
     def __init__(self, links: Links) -> None:
         self._links = links
 
-    def issue(self, name: str, card: Card) -> str:
+    def issue(self, participant: str, card: Card) -> str:
         """The ticket with which this participant can answer the card."""
         body = "_".join(map(str, (*card.triplet, card.showing)))
-        return f"{body}_{self._links.sign(f'{body} {name}')}"
+        return f"{body}_{self._links.sign(f'{body} {participant}')}"
 
-    def read(self, name: str, ticket: str) -> Card | None:
+    def read(self, participant: str, ticket: str) -> Card | None:
         """None for a ticket that was not issued to this participant."""
         try:
             reference, first, second, showing = map(int, ticket.split("_")[:4])
             card = Card((reference, first, second), showing)
-            return card if hmac.compare_digest(self.issue(name, card).encode(), ticket.encode()) else None
+            return (
+                card if hmac.compare_digest(self.issue(participant, card).encode(), ticket.encode()) else None
+            )
         except ValueError:
             return None
 
 
 def judging_routes(
-    dealer: Dealer, renderer: Renderer, tickets: Tickets, about: Callable[[], dict[str, Any]]
+    dealer: Dealer,
+    store: AnswerStore,
+    renderer: Renderer,
+    tickets: Tickets,
+    about: Callable[[], dict[str, Any]],
 ) -> APIRouter:
     """The routes that a participant needs. ``about()`` is added to each reply."""
     router = APIRouter()
     router.get("/")(page("judge"))
 
-    def describe(name: str, card: Card, first: bool) -> dict[str, Any]:
-        items = [dealer.items[key] for key in card.triplet]
-        for item in items:
-            renderer.media(item, urgent=first)
+    def describe(participant: str, card: Card) -> dict[str, Any]:
         return {
             "id": "_".join(map(str, (*card.key[0], card.showing))),
-            "ticket": tickets.issue(name, card),
+            "ticket": tickets.issue(participant, card),
             "items": [
                 {"url": f"item/{key}", "caption": item.caption}
-                for key, item in zip(card.triplet, items, strict=True)
+                for key in card.triplet
+                if (item := dealer.item(key))
             ],
         }
 
-    @router.get("/api/about")
-    async def introduce() -> Response:
-        return data(about())
-
     @router.post("/api/sync")
     async def sync(request: Sync) -> Response:
-        refused, rings = 0, dealer.announcer.rings
+        participant, refused, rings = request.participant, 0, dealer.announcer.rings
+        request.introduce(store)
         for move in request.moves:
-            if (card := tickets.read(move.name, move.ticket)) is None:
+            if (card := tickets.read(participant, move.ticket)) is None:
                 refused += 1
             elif move.choice is None:
-                dealer.undo(move.name, card)
+                dealer.undo(participant, card)
             else:
-                dealer.answer(move.name, card, move.choice)
-        on_screen = tickets.read(request.name, request.on_screen)
+                dealer.answer(participant, card, move.choice)
+        hand, on_screen = dealer.hand(participant), tickets.read(participant, request.on_screen)
+        for card in hand:
+            for item in filter(None, map(dealer.item, card.triplet)):
+                renderer.media(item, urgent=card is hand[0])
         reply = {
-            "hand": [
-                describe(request.name, card, n == 0) for n, card in enumerate(dealer.hand(request.name))
-            ],
-            "answered_elsewhere": on_screen is not None and dealer.has_answered(request.name, on_screen),
+            "hand": [describe(participant, card) for card in hand],
+            "past": [describe(participant, card) for card in dealer.past(participant)],
+            "answered_elsewhere": on_screen is not None and dealer.has_answered(participant, on_screen),
             "rings": rings,
             "refused": refused,
-            "yours": dealer.answered_by(request.name),
-            "answered": dealer.answered,
-            "budget": dealer.budget,
-            "wanted": dealer.wanted,
+            **dealer.progress(participant),
         }
         return data(reply | about())
 
@@ -117,6 +116,6 @@ def judging_routes(
 
     @router.get("/item/{key}")
     async def item(key: int) -> Response:
-        return await drawing(renderer, dealer.items.get(key), "quick")
+        return await drawing(renderer, dealer.item(key), "quick")
 
     return router

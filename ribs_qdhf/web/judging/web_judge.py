@@ -1,25 +1,27 @@
 """The judge that asks people."""
 
 import os
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ribs_qdhf.answers.answer import items_of, triplets_between
-from ribs_qdhf.answers.store import FILE_NAME, AnswerStore
+from ribs_qdhf.answers.answer import QUESTION, items_of, triplets_between
+from ribs_qdhf.answers.exhibits import Item
+from ribs_qdhf.answers.store import FILE_NAME, AnswerStore, triplets_of
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.media import Show
 from ribs_qdhf.rows import Rows, join
 from ribs_qdhf.web.gallery.background_advice import Adviser
+from ribs_qdhf.web.gallery.content import GalleryContent
+from ribs_qdhf.web.gallery.live_updates import Watcher
 from ribs_qdhf.web.gallery.snapshot import Snapshot
 from ribs_qdhf.web.judging.dealer import Dealer
-from ribs_qdhf.web.server.renderer import Item, Renderer
+from ribs_qdhf.web.server.renderer import Renderer
 
 with needs_extra("web"):
-    from ribs_qdhf.web.gallery.live_updates import Watcher
-    from ribs_qdhf.web.gallery.routes import GalleryRoutes
+    from ribs_qdhf.web.gallery.routes import gallery_routes
     from ribs_qdhf.web.judging.routes import Tickets, judging_routes
     from ribs_qdhf.web.server.responses import page
     from ribs_qdhf.web.server.site import Site
@@ -34,10 +36,12 @@ class WebJudge(Site):
     Args:
         show: Returns a solution as text, a picture (pixels, a Pillow image or a matplotlib figure) or frames.
             It is called from one other thread.
-        store: An SQLite file, or an open :class:`AnswerStore`. What it already holds is not asked again.
+        store: An SQLite file, or an open :class:`AnswerStore`. The answers that it already holds are used,
+            and count against the budget unless the scheduler was given them as ``judgments``.
         animate: Returns a solution's frames, to play in the gallery.
         question: What participants are asked.
         title: What the search is about, such as its prompt.
+        legend: A line that says what ``show`` draws.
         host: The address to listen on. Anything but loopback serves other machines.
         port: The default is the port that this store had last, or any free one. A busy one is passed over.
 
@@ -48,7 +52,7 @@ class WebJudge(Site):
         reopen_command: What the gallery suggests running, once the run is over and the server has gone.
     """
 
-    min_batch = 10  # It must not vary, or a resumed run would ask other questions.
+    min_batch = 10
 
     def __init__(
         self,
@@ -56,8 +60,9 @@ class WebJudge(Site):
         store: AnswerStore | str | os.PathLike[str] = FILE_NAME,
         *,
         animate: Show | None = None,
-        question: str = "Which is more like the reference?",
+        question: str = QUESTION,
         title: str = "",
+        legend: str = "",
         host: str = "127.0.0.1",
         port: int = 0,
     ) -> None:
@@ -68,20 +73,24 @@ class WebJudge(Site):
         super().__init__(renderer, host, port, self.store.path)
         self.reopen_command = ""
         self._dealer = Dealer(self.store)
-        self._gallery = GalleryRoutes(renderer, self.store, self._status)
+        self._gallery = GalleryContent(self.store, self._status)
         self._gallery.show(Snapshot(note="Call judge.watch(scheduler) to see the archive here."))
-        self._title = title
-        self._finished = False
+        self._words = {"title": title, "question": question, "legend": legend}
+        self._finished = self._has_drawn = False
         self._watcher: Watcher | None = None
-        self._marked = 0
+        self._given: Judgments | None = None
+        self._standing: tuple[int, Judgments] | None = None
 
         def judging(owner: bool) -> Any:
-            about = {"question": question, "title": title, "owner": owner}
             return judging_routes(
-                self._dealer, renderer, Tickets(self._links), lambda: {**about, "finished": self._finished}
+                self._dealer,
+                self.store,
+                renderer,
+                Tickets(self._links),
+                lambda: self._about() | {"owner": owner},
             )
 
-        owner = self._gallery.routes()
+        owner = gallery_routes(self._gallery, renderer)
         owner.get("/gallery")(page("gallery"))
         owner.post("/api/enough")(self.enough)
         greeting = [
@@ -92,38 +101,70 @@ class WebJudge(Site):
             greeting.append(f"{self.store.path} holds {held:,} answers, which will not be asked again.")
         self._serve([judging(owner=True), owner], [judging(owner=False)], *greeting)
 
+    @property
+    def budget(self) -> int | None:
+        """The number of answers that the pages count up to. :meth:`watch` sets it."""
+        return self._dealer.budget
+
+    @budget.setter
+    def budget(self, budget: int | None) -> None:
+        said_early = self._dealer.budget is None and self._dealer.has_enough
+        self._dealer.budget = budget
+        if said_early:
+            self.enough()
+        if self._dealer.has_enough:
+            print("“That's enough” was pressed, so nothing more is asked until the budget is set anew.")
+
     def __call__(self, reference: Rows, first: Rows, second: Rows) -> np.ma.MaskedArray:
         rows = join(reference, first, second)
         triplets = triplets_between(rows["features"])
-        if triplets and not self._dealer.closed:
-            items = items_of(triplets, rows["features"])
-            self.store.add(items=items)
-            if not self._dealer.items:
+        if triplets and not (self._dealer.finished or self._dealer.has_enough):
+            self.store.add(items=items_of(triplets, rows["features"]))
+            if not self._has_drawn:
                 # A fault in show() belongs to the caller, and not on a participant's screen.
                 self._renderer.media(Item.from_row(rows, 0)).result()
+                self._has_drawn = True
             places = {key: row for row, key in enumerate(np.transpose(triplets).ravel().tolist())}
-            for key in items.keys() - self._dealer.items.keys():
-                self._dealer.items[key] = Item.from_row(rows, places[key])
+            self._dealer.keep({key: Item.from_row(rows, row) for key, row in places.items()})
         if self._watcher:
             self._watcher.before_asking(rows)
         return self._dealer.ask(triplets)
 
-    def weigh(self, judgments: Judgments) -> np.ndarray:
-        """How much each answer counts, by the consistency of those who gave it."""
-        weights = self.store.weigh(judgments)
-        self.store.mark_random(judgments[self._marked :])
-        self._marked = len(judgments)
-        self._gallery.adviser.judgments = replace(judgments, weights=weights)
-        return weights
+    def standing(self, given: Judgments, latest: Judgments | None = None) -> Judgments:
+        """One weighted judgment per question that stands in the store, but for the questions of ``given``.
+
+        Args:
+            latest: The answers of the last call, which say whether their triplets were drawn at random.
+        """
+        if given is not self._given:
+            self._given, self._standing = given, None
+            self._dealer.set_free(map(tuple, triplets_of(given).tolist()))
+        if latest is not None and latest.at_random.any():
+            self.store.mark_random(latest)
+            self._standing = None
+        last_id = self.store.last_id
+        if self._standing is None or self._standing[0] != last_id:
+            own = self.store.judgments(without=given)
+            if (width := own.features.shape[1]) not in (0, given.features.shape[1]):
+                raise ValueError(
+                    f"{self.store.path} is about {width} features, but got {given.features.shape[1]}."
+                )
+            self._standing = last_id, own if len(own) else Judgments.none(given.features[:0])
+            self._gallery.adviser.judgments = given + self._standing[1]
+        return self._standing[1]
 
     def watch(self, scheduler: Any) -> None:
         """Shows a scheduler's budget as the progress, and its archive in the gallery."""
-        self._marked = 0
+        self._dealer.finished = self._finished = False
         if hasattr(scheduler, "judgments"):
-            self._dealer.budget = scheduler.budget
-            self._dealer.count_from(scheduler.judgments_used)
-            self._gallery.adviser = Adviser(None, scheduler.judgments, scheduler.learned_archive.measure_dim)
+            self._gallery.adviser = Adviser(None, None, scheduler.learned_archive.measure_dim)
+            self.standing(scheduler.judgments[: scheduler.judgments_given])
+            self.budget = scheduler.budget
         self._watcher = Watcher(scheduler, self._gallery)
+
+    def show(self, elites: Any) -> None:
+        """Puts elites in the gallery, as :class:`Gallery` takes them, where no scheduler is watched."""
+        self._gallery.show(Snapshot.of(elites))
 
     def refresh(self) -> None:
         """Call this after each ``tell`` to keep the gallery live. It does something about once a second."""
@@ -131,21 +172,36 @@ class WebJudge(Site):
             self._watcher.show_if_due()
 
     def enough(self) -> None:
-        """Asks no more: the search finishes with the answers so far."""
-        self._dealer.close()
+        """Asks no more: the search finishes with the answers so far. The store remembers that."""
+        self._dealer.set_enough(True)
+
+    def ask_more(self) -> None:
+        """Takes :meth:`enough` back."""
+        self._dealer.set_enough(False)
 
     def finish(self) -> None:
-        """Tells the pages that the run is over. The gallery stays open, with the final archive."""
-        self.enough()
+        """Fits any answers that came late, and tells the pages that the run is over. They stay open."""
+        self._dealer.finish()
         if self._watcher:
-            self._watcher.show()
+            self._watcher.finish_fits()
         self._finished, self._gallery.adviser.rests = True, False
         self._dealer.announcer.ring()
+
+    def wait(self, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """Finishes, and keeps the pages up until Ctrl-C. An answer that changes meanwhile brings a fit."""
+
+        def follow() -> None:
+            meanwhile()
+            if self._watcher:
+                self._watcher.finish_fits()
+
+        self.finish()
+        super().wait(follow)
 
     def close(self) -> None:
         """Stops serving. Open pages keep their unsent answers, and carry on if this store is served again."""
         super().close()
-        self.enough()
+        self._dealer.finish()
         if self._owns_store:
             self.store.close()
 
@@ -157,14 +213,17 @@ class WebJudge(Site):
         finally:
             self.close()
 
-    def _status(self) -> dict[str, Any]:
-        return {
-            "title": self._title,
+    def _about(self) -> dict[str, Any]:
+        return self._words | {
             "finished": self._finished,
+            "answered": self._dealer.answered,
+            "budget": self.budget,
+            "wanted": self._dealer.wanted,
+        }
+
+    def _status(self) -> dict[str, Any]:
+        return self._about() | {
             "reopen_command": self.reopen_command,
             "participant_url": self.participant_url,
-            "answered": self._dealer.answered,
-            "budget": self._dealer.budget,
-            "wanted": self._dealer.wanted,
             **(self._watcher.progress() if self._watcher else {"iteration": None, "fits": []}),
         }

@@ -5,7 +5,7 @@ import time
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse, RedirectResponse
+from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY_BYTES = 64 * 2**10
@@ -52,11 +52,13 @@ class Guard:
         offered, slash, rest = scope["path"][1:].partition("/")
         matches = (s for s in self._applications if hmac.compare_digest(s.encode(), offered.encode()))
         if (secret := next(matches, None)) is None:
-            return _refusal(403, "Open the whole link that you were given, with its secret.")
+            return _refusal(
+                403, "This link is cut short, or out of date. Open the whole link that you were given."
+            )
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return _refusal(413, f"A body must state its length, of at most {MAX_BODY_BYTES} bytes.")
         if not slash:
-            return RedirectResponse(f"/{secret}/?{scope['query_string'].decode('latin-1')}".rstrip("?"))
+            return RedirectResponse(f"{secret}/?{scope['query_string'].decode('latin-1')}".rstrip("?"))
         self.last_request = time.monotonic()
         if not rest.startswith("api/"):
             self.last_load = self.last_request
@@ -71,11 +73,14 @@ class Guard:
                 return True
         except ValueError:
             return True
+        # A browser's own word, which also holds behind a proxy that puts another name in the Host header.
+        if headers.get("sec-fetch-site") == "same-origin":
+            return False
         if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
             return True
         following_a_link = method == "GET" and headers.get("sec-fetch-mode") == "navigate"
-        return headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not following_a_link
+        return headers.get("sec-fetch-site", "none") != "none" and not following_a_link
 
 
-def _refusal(status: int, reason: str) -> JSONResponse:
-    return JSONResponse({"detail": reason}, status, {"connection": "close"})
+def _refusal(status: int, reason: str) -> PlainTextResponse:
+    return PlainTextResponse(reason, status, {"connection": "close"})

@@ -1,49 +1,17 @@
 """Solutions drawn on one thread, and remembered."""
 
+import atexit
 import logging
 import threading
 from collections import OrderedDict
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from concurrent.futures import Future
+from typing import Any
 
-import numpy as np
-
-from ribs_qdhf.media import Media, Show, View, encode, solution_id
-from ribs_qdhf.rows import Rows
+from ribs_qdhf.answers.exhibits import Item
+from ribs_qdhf.media import Media, Show, View, captured, encode
 
 _REMEMBERED_BYTES = 256 * 2**20
-_CORE_FIELDS = ("solution", "objective", "measures", "features", "threshold", "index")
-_MAX_SPOKEN_NUMBERS = 8
 _Key = tuple[str, View]
-
-
-class Item(NamedTuple):
-    """A solution, its name in addresses, and its short extra fields."""
-
-    id: str
-    solution: Any
-    fields: dict[str, Any]
-
-    @classmethod
-    def from_row(cls, rows: Rows, row: int) -> "Item":
-        """Copies one row, so that it does not keep the others in memory."""
-        solution = rows["solution"][row : row + 1].copy()[0]
-        fields = {
-            name: values[row : row + 1].tolist()[0]
-            for name, values in rows.items()
-            if name not in _CORE_FIELDS
-            and values.dtype.kind in "biuf"
-            and values[row].size <= _MAX_SPOKEN_NUMBERS
-        }
-        return cls(solution_id(solution), solution, fields)
-
-    @property
-    def caption(self) -> str:
-        """The extra fields in words, for those who cannot see the picture."""
-        return "; ".join(
-            f"{name} {', '.join(f'{number:.3g}' for number in np.ravel(values))}"
-            for name, values in self.fields.items()
-        )
 
 
 class Renderer:
@@ -54,18 +22,23 @@ class Renderer:
             raise TypeError(f"show must be a function of one solution, but got {show!r}.")
         self.animated = animate is not None
         self._show, self._animate = show, animate or show
-        self._worker = ThreadPoolExecutor(1, thread_name_prefix="qdhf-render")
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
+        self._closed = False
+        self._drawing = threading.Lock()
         self._results: OrderedDict[_Key, Future[Media]] = OrderedDict()
         self._waiting: OrderedDict[_Key, tuple[Item, Future[Media]]] = OrderedDict()
         self._bytes = 0
+        # Not an executor, which would take no more work once a script has reached its end.
+        self._worker = threading.Thread(target=self._work, name="qdhf-render", daemon=True)
+        self._worker.start()
+        atexit.register(self._end)
 
     def media(self, item: Item, view: View = "quick", *, urgent: bool = False) -> Future[Media]:
         """Starts to draw, unless that is done or under way. What is ``urgent`` is drawn next."""
         key = item.id, view
         with self._lock:
             if key not in self._results:
-                self._worker.submit(self._draw_next)
+                self._lock.notify()
                 self._results[key] = Future()
                 self._waiting[key] = item, self._results[key]
             if urgent and key in self._waiting:
@@ -73,21 +46,39 @@ class Renderer:
             self._results.move_to_end(key)
             return self._results[key]
 
+    def call(self, show: Show, solution: Any) -> Any:
+        """A copy of what ``show`` returns, drawn on the caller's thread while no other draws."""
+        with self._drawing:
+            return captured(show(solution))
+
     def close(self) -> None:
         """Drops the drawings that have not started."""
-        self._worker.shutdown(wait=False, cancel_futures=True)
         with self._lock:
+            self._closed = True
+            self._lock.notify()
             while self._waiting:
                 self._waiting.popitem()[1][1].cancel()
 
-    def _draw_next(self) -> None:
-        with self._lock:
-            if not self._waiting:
-                return
-            key, (item, result) = self._waiting.popitem(last=False)
+    def _end(self) -> None:
+        """A drawing that is under way when Python exits can crash it."""
+        self.close()
+        self._worker.join()
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                self._lock.wait_for(lambda: self._waiting or self._closed)
+                if self._closed:
+                    atexit.unregister(self._end)
+                    return
+                key, (item, result) = self._waiting.popitem(last=False)
+            self._draw(key, item, result)
+
+    def _draw(self, key: _Key, item: Item, result: Future[Media]) -> None:
         view = key[1]
         try:
-            media = encode((self._animate if view == "animation" else self._show)(item.solution), view)
+            with self._drawing:
+                media = encode((self._animate if view == "animation" else self._show)(item.solution), view)
         except BaseException as error:
             logging.getLogger(__name__).error("Could not draw a solution: %r", error)
             with self._lock:  # The next request tries again.

@@ -2,20 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import HTTPException, Response
 from fastapi.responses import FileResponse
-from pydantic import AfterValidator, TypeAdapter
+from pydantic import AfterValidator, BaseModel, TypeAdapter
 
 from ribs_qdhf.answers.answer import clean_name
+from ribs_qdhf.answers.exhibits import Item
+from ribs_qdhf.answers.notes import NAME, NotedDatabase
 from ribs_qdhf.media import View
+from ribs_qdhf.standalone import page_file
 from ribs_qdhf.tables import spreadsheet
-from ribs_qdhf.web.server.renderer import Item, Renderer
+from ribs_qdhf.web.server.renderer import Renderer
 
-# Each page keeps its own files, and all are served under one address.
-STATIC = sorted(Path(__file__).parents[1].glob("*/static"))
 Name = Annotated[str, AfterValidator(clean_name)]
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
@@ -23,9 +23,21 @@ _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _FRESH = {"cache-control": "no-store"}
 
 
+class Visit(BaseModel):
+    """Who sends a request: the id of their browser or platform, and their chosen name, if any."""
+
+    participant: Name
+    name: Name | None = None
+
+    def introduce(self, store: NotedDatabase) -> None:
+        """Keeps the name."""
+        if self.name:
+            store.note(NAME, self.participant, self.name)
+
+
 def page(name: str) -> Callable[[], Response]:
     """A handler that sends one of the shipped pages."""
-    (file,) = (file for folder in STATIC for file in folder.glob(f"{name}.html"))
+    file = page_file(f"{name}.html")
     return lambda: FileResponse(file, headers=_FRESH)
 
 

@@ -1,13 +1,16 @@
 """A server on its own thread, with a secret link for its owner and another for participants."""
 
 import asyncio
+import atexit
 import errno
 import html
 import ipaddress
+import signal
 import socket
+import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,18 +19,20 @@ from typing import Any, Self
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
 
 from ribs_qdhf.answers.database import StoreError
+from ribs_qdhf.standalone import STATIC
 from ribs_qdhf.validation import check_count
 from ribs_qdhf.web.server.guard import LOOPBACK_NAMES, Guard
 from ribs_qdhf.web.server.links import Links
 from ribs_qdhf.web.server.renderer import Renderer
-from ribs_qdhf.web.server.responses import STATIC
 
 POLL_SECONDS = 1.0  # How long an open page goes without asking, unless there is a crowd.
 _MAX_LINGER_SECONDS = 20.0
+_WAKING_SECONDS = 0.1
 _OPEN_FILES = 10_000
 
 
@@ -37,15 +42,18 @@ class Site:
     Args:
         renderer: It is closed with the site.
         beside: The file of answers, beside which the links are kept. None makes new links each time.
+        study: Tells apart the links of several sites that share that file.
 
     Attributes:
         url: The owner's link.
         participant_url: The link that can answer, and nothing else.
     """
 
-    def __init__(self, renderer: Renderer, host: str, port: int, beside: Path | None) -> None:
+    def __init__(
+        self, renderer: Renderer, host: str, port: int, beside: Path | None, study: str = ""
+    ) -> None:
         self._renderer = renderer
-        file = beside.with_name(f".{beside.name}.links") if beside and beside.is_file() else None
+        file = beside.with_name(f".{beside.name}{study}.links") if beside and beside.is_file() else None
         before = Links.load(file)
         wanted = check_count("port", port, 0, 65535) or before.port
         self._socket = _listen(host, wanted)
@@ -78,14 +86,46 @@ class Site:
             f'<iframe src="{url}" title="ribs-qdhf" width="100%" height="640" style="border:0"></iframe>'
         )
 
+    def wait(self, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """Serves until Ctrl-C or SIGTERM. Calls ``meanwhile`` often, and once more when serving has ended."""
+        stops: list[int] = []
+
+        def stop(number: int, _: object) -> None:
+            if stops:  # A second one does not wait for `meanwhile`.
+                raise KeyboardInterrupt
+            stops.append(number)
+
+        on_main = threading.current_thread() is threading.main_thread()  # Only that one receives signals.
+        before = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM) if on_main}
+        try:
+            print(f"{self.url} stays up. Press Ctrl-C to stop.", flush=True)
+            while self._thread is not None and not stops:
+                meanwhile()
+                time.sleep(_WAKING_SECONDS)
+            self._stop_serving()
+            meanwhile()
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
     def close(self) -> None:
         """Stops serving."""
-        if self._thread is not None:
+        self._stop_serving()
+        self._renderer.close()
+
+    def _stop_serving(self) -> None:
+        atexit.unregister(self._outlast_the_script)
+        if (thread := self._thread) is not None:
             self._server.should_exit = True
-            self._thread.join()
+            thread.join()
             self._thread = None
         self._socket.close()
-        self._renderer.close()
+
+    def _outlast_the_script(self) -> None:
+        """Or its link would be dead as soon as it is printed. Not so after an error, or at a prompt."""
+        if not (hasattr(sys, "last_value") or hasattr(sys, "ps1")):
+            self.wait()
+        self.close()
 
     def _serve(self, owner: Sequence[APIRouter], participant: Sequence[APIRouter], *greeting: str) -> None:
         routers = {self._links.owner: owner, self._links.participant: participant}
@@ -110,6 +150,7 @@ class Site:
             target=lambda: asyncio.run(self._server.serve([self._socket])), name="qdhf-web", daemon=True
         )
         self._thread.start()
+        atexit.register(self._outlast_the_script)
         print(*greeting, *self._notes, sep="\n", flush=True)
 
     def _linger(self) -> None:
@@ -161,12 +202,24 @@ def _application(routers: Sequence[APIRouter]) -> FastAPI:
         "/static", StaticFiles(packages=[(f"ribs_qdhf.web.{each.parent.name}", "static") for each in STATIC])
     )
 
+    # A page shows these texts, and so does a browser that follows a wrong link.
+    @application.exception_handler(HTTPException)
+    async def refused(request: Request, error: HTTPException) -> Response:
+        reason = "There is no such page. Open the link that you were given."
+        return PlainTextResponse(reason if error.detail == "Not Found" else error.detail, error.status_code)
+
     @application.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
-        return JSONResponse({"detail": error.errors()[0]["msg"].removeprefix("Value error, ")}, 422)
+        return PlainTextResponse(error.errors()[0]["msg"].removeprefix("Value error, "), 422)
 
     @application.exception_handler(StoreError)
     async def not_stored(request: Request, error: StoreError) -> Response:
-        return JSONResponse({"detail": f"The server could not save: {error.__cause__}."}, 503)
+        return PlainTextResponse(f"The server could not save: {error.__cause__}.", 507)
+
+    @application.exception_handler(Exception)
+    async def failed(request: Request, error: Exception) -> Response:
+        return PlainTextResponse(
+            f"The server failed with {type(error).__name__}. Its terminal says more.", 500
+        )
 
     return application

@@ -1,7 +1,12 @@
 // The gallery view: follows the run, and says what its answers show.
 
-import { $, api, counted, estimate, fillTable, onChange, percent, setText, showInvitation, showTrouble, sleep, whole } from "./common.js";
-import { showArchive } from "./elites.js";
+import { expectNotes, setArchive } from "./archive.js";
+import { $, api, counted, embedded, estimate, fillTable, onChange, percent, reasonFor, setText, showInvitation, showTrouble, sleep, whole }
+  from "./common.js";
+import "./elites.js";
+import "./axes.js";
+import "./detail.js";
+import "./starred.js";
 
 const POLL_MS = 1000;
 const VERDICTS = {
@@ -15,11 +20,12 @@ function showAccuracy({ advice, advising, fits, answered }) {
   $("#verdict").dataset.helps = advice?.more_answers_help ?? null;
   if (advice) {
     const [low, high] = advice.interval.map(percent), gain = 100 * advice.gain_from_doubling;
+    const axes = advice.axes ? ` They support ${advice.axes} ${advice.axes === 1 ? "axis" : "axes"}.` : "";
     $("#estimate").replaceChildren(...estimate(advice.accuracy, advice.interval, `95% interval ${low} to ${high}`, ["0%", "chance", "100%"]));
     setText($("#verdict"), VERDICTS[advice.more_answers_help]);
     setText($("#caveats"),
       `Tested on ${counted(advice.tested, "random answer")}. The last doubling of answers ` +
-      `${gain < 0 ? "cost" : "gained"} ${Math.abs(gain).toFixed(1)} points. They support ${advice.axes} ${advice.axes === 1 ? "axis" : "axes"}.`);
+      `${gain < 0 ? "cost" : "gained"} ${Math.abs(gain).toFixed(1)} points.${axes}`);
   } else {
     setText($("#verdict"), advising ? "Working it out…" : VERDICTS.null);
     setText($("#caveats"), "An estimate needs 20 answers to random questions.");
@@ -33,7 +39,7 @@ function showPeople({ people, participant_url, wanted }) {
   $("#people").hidden = !people.length && !wanted;
   $("#answers").hidden = !people.length;
   fillTable($("#people table"), people.map((person) => [
-    person.name || "Simulated judge",
+    person.name || "Not a person",
     whole(person.answers),
     person.repeats ? `${person.agreed} of ${person.repeats}` : "–",
     person.weight.toFixed(2),
@@ -41,8 +47,10 @@ function showPeople({ people, participant_url, wanted }) {
   showInvitation(wanted ? participant_url : undefined);
 }
 
-function showState({ title, finished, iteration, answered, budget, participant_url, animated }) {
+function showState({ title, legend, finished, iteration, answered, budget, participant_url, animated }) {
   setText($("#title"), title || "Gallery");
+  setText($("#legend"), legend ?? "");
+  document.title = `${title || "Gallery"} · ribs-qdhf`;
   $("#views").hidden = !participant_url;
   $("#play").hidden = !animated;
   const answers = budget ? `${whole(answered)} of ${counted(budget, "answer")}` : counted(answered, "answer");
@@ -52,27 +60,33 @@ function showState({ title, finished, iteration, answered, budget, participant_u
   $("#state").classList.toggle("live", !finished);
 }
 
-function showGone(status) {
-  const reopen = status?.reopen_command ? ` For details and downloads, run: ${status.reopen_command}` : "";
-  $("#trouble").classList.toggle("expected", Boolean(status?.finished));
-  showTrouble(status?.finished ? `The run is over, and its server has stopped.${reopen}` : "The server can't be reached. Trying again…");
+function showFailure(error, status) {
+  const over = Boolean(status?.finished && !error.status);
+  const reopen = status?.reopen_command ? ` To open it again, run: ${status.reopen_command}` : "";
+  $("#trouble").classList.toggle("expected", over);
+  showTrouble(over ? `The gallery's server has stopped.${reopen}` : `${reasonFor(error)} Trying again…`);
 }
 
 const showStatus = onChange((status) => [showState, showAccuracy, showPeople].forEach((show) => show(status)));
 
 for (let status, version; ; await sleep(POLL_MS)) {
-  let reached = true;
+  const takeNotes = expectNotes();
+  let listing, failure;
   try {
     status = await api("api/status");
-    showTrouble("");
-    showStatus(status);
-    if (status.version !== version) showArchive(await api("api/elites"));
-    version = status.version;
-  } catch {
-    reached = false;
-    version = undefined;
-    showGone(status);
+    if (status.version !== version) listing = await api("api/elites");
+  } catch (error) {
+    failure = error;
   }
-  $("#downloads").hidden = $("#save-solution").hidden = !reached;
-  if (!reached && status?.finished) $("#views").hidden = $("#play").hidden = true;
+  version = failure ? undefined : status.version;
+  $("#downloads").hidden = Boolean(failure || embedded);
+  if (failure) {
+    showFailure(failure, status);
+    continue;
+  }
+  showTrouble("");
+  showStatus(status);
+  takeNotes(status);
+  if (listing) setArchive(listing);
+  if (embedded) break;
 }

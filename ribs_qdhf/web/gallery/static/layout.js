@@ -7,6 +7,9 @@ export function colour(share) {
   return `rgb(${RAMP[low].map((value, channel) => Math.round(value + (place - low) * (RAMP[low + 1][channel] - value)))})`;
 }
 
+export const number = (value) =>
+  value === null ? "none" : value.toLocaleString("en", Math.abs(value) < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 });
+
 export const GRADIENT = `linear-gradient(90deg, ${RAMP.map((rgb) => `rgb(${rgb})`)})`;
 
 /** Each value's share of the way from low to high. A few outliers are held at the ends, or they would crowd the rest. */
@@ -14,7 +17,7 @@ export function scaled(values, outliers) {
   const sorted = Float64Array.from(values).sort(), trim = Math.floor(outliers * sorted.length);
   const low = sorted[trim], high = sorted[sorted.length - 1 - trim];
   const shares = values.map((value) => (high > low ? Math.min(1, Math.max(0, (value - low) / (high - low))) : 0.5));
-  return { low, high, shares };
+  return { low, high, shares, trimmed: trim > 0 };
 }
 
 /** The best elite in each cell, top row first, or null where there is none. */

@@ -1,208 +1,135 @@
-// The judging view. A choice shows the next triplet at once, and goes to the server through the outbox.
+// The judging view. It shows the server's last reply with the unsent moves played on it, and keeps no other record.
 
-import { $, api, counted, draw, load, setText, showProgress, showTrouble, sleep, whole } from "./common.js";
-import { participantName } from "./name.js";
+import { $, api, counted, load, reasonFor, setText, showProgress, showTrouble, sleep, whole } from "./common.js";
+import { askName, visitor } from "./name.js";
 import * as outbox from "./outbox.js";
-import { inTab } from "./storage.js";
+import { current, listen, pause, present, showWords } from "./triplet.js";
 
-const FIRST = 0, SECOND = 1, CANT_TELL = -1;
-const POLL_MS = 1000, DOUBLE_CLICK_MS = 300, UNDO_DEPTH = 20, MOVES_AT_ONCE = 100;
+const POLL_MS = 1000, MOVES_AT_ONCE = 100;
+const { participant } = visitor();
 
-const about = await api("api/about").catch(() => ({}));
-showAbout(about);
-const name = await participantName({
-  heading: "Teach the search what “different” means",
-  text: "You will see a reference and two candidates. Pick the one that is more like the reference, in whatever " +
-    "way matters to you. Your answers are saved under your name.",
-});
-const HISTORY = `history ${location.pathname} ${name}`;
-
-const history = JSON.parse(inTab[HISTORY] ?? "[]");
 let state = null; // The server's last reply.
-let current = null; // The card on the screen, or loading for it.
-let shown = null; // The same, once its pictures are there.
-let lastFocus = null; // The candidate that had the focus before a pause hid it.
-let deafUntil = 0;
+let failure = null; // Why there was none the last time.
+let refused = 0;
+let undosToCome = 0; // Undos that are further back than the server has said so far.
 let wake = () => {};
+let bell = null;
 
-function showAbout({ title, question, owner }) {
-  setText($("#title"), title ?? "");
-  if (question) setText($("#question"), question);
-  $("#views").hidden = !owner;
+/** The cards to answer, and those to undo, each with the next one first. */
+function cards() {
+  let { hand = [], past = [] } = state ?? {};
+  for (const move of outbox.moves(participant)) {
+    [hand, past] = [hand, past].map((some) => some.filter((card) => card.id !== move.id));
+    if (move.items) (move.choice === null ? hand : past).unshift(move);
+  }
+  return { hand, past };
 }
 
-/** The server's hand, less what has been answered since. */
-function upcoming() {
-  const answered = new Map(outbox.waiting().filter((move) => move.name === name).map((move) => [move.id, move.choice !== null]));
-  return (state?.hand ?? []).filter((card) => !answered.get(card.id));
+function send({ id, ticket, items }, choice) {
+  outbox.put({ participant, id, ticket, items, choice });
+  wake();
 }
 
-/** Without a server there are none, but a picture that cannot be drawn can still be skipped. */
-function drawingsOf(card) {
-  const orReason = (error) => (error.status === 500 ? { text: error.message } : Promise.reject(error));
-  return Promise.all(card.items.map((item) => load(item.url).catch(orReason))).catch(() => null);
-}
-
-async function present(card) {
-  current = card;
-  shown = null;
-  delete $("#triplet").dataset.card;
-  if (!card) return;
-  $("#triplet").ariaBusy = "true";
-  const drawings = await drawingsOf(card);
-  if (current !== card) return;
-  if (!drawings) return present(null); // The next reply tries again.
-  const described = card.items.map((item, place) => drawings[place].text ?? (item.caption || "a picture"));
-  $("#triplet").querySelectorAll(".frame").forEach((frame, place) => draw(frame, drawings[place], described[place]));
-  $("#triplet").ariaBusy = "false";
-  $("#triplet").dataset.card = card.id;
-  $("#spoken").textContent = `Reference: ${described[0]}. A: ${described[1]}. B: ${described[2]}.`;
-  shown = card;
-}
-
-function pauseText() {
+function pauseText(done) {
+  if (done && state.finished) return ["The run is finished", `Thank you. You gave ${counted(state.yours, "answer")}.`];
+  if (done) return ["That's all the questions", "Thank you. The search is finishing with these answers."];
+  if (failure) return ["The server is not answering", "The run may have ended. If it was only paused, this page carries on by itself."];
   if (!state) return ["Connecting", ""];
-  if (state.finished) return ["The run is finished", `Thank you. You gave ${counted(state.yours, "answer")}.`];
-  if (!state.wanted) return ["That's all the questions", "Thank you. The search is finishing with these answers."];
   if (!state.answered) return ["The search is starting", "The first question will appear here."];
   return ["Learning from your answers", "The next question will appear here as soon as the search has one."];
 }
 
+function troubleText(unsent) {
+  if (!failure) return refused ? `The server did not recognise ${refused} of your answers.` : "";
+  const waiting = [unsent && `your last ${unsent === 1 ? "answer" : `${unsent} answers`}`, outbox.hasEnough() && "“That's enough”"];
+  if (waiting.some(Boolean)) {
+    return `${reasonFor(failure)} Not saved yet: ${waiting.filter(Boolean).join(" and ")}. This browser will try until the server is back.`;
+  }
+  return state?.finished ? "" : `${reasonFor(failure)} The run may have ended. All that you have answered so far is saved.`;
+}
+
+function savedText(unsent) {
+  if (unsent) return "Saving…";
+  const extra = state.extra ? ` ${whole(state.extra)} of them were repeats or second opinions, which are not in the count.` : "";
+  return state.yours ? `${whole(state.yours)} from you, all saved${extra && "."}${extra}` : "";
+}
+
 function update() {
-  const cards = upcoming(), unsaved = outbox.waiting().length, done = Boolean(state && !state.wanted);
-  for (const card of cards) for (const item of card.items) load(item.url);
-  if (done) present(null);
-  else if (!current && cards.length) present(cards[0]);
+  for (; undosToCome && cards().past.length; undosToCome--) {
+    const [card] = cards().past;
+    send(card, null);
+    present(card);
+  }
+  const { hand, past } = cards(), unsent = outbox.moves(participant).length;
+  if (!unsent) undosToCome = 0;
+  for (const card of hand) for (const item of card.items) load(item.url);
+  const wanted = !state || (state.wanted && !outbox.hasEnough());
+  const next = outbox.hasEnough() ? [] : hand;
+  if (!wanted && !next.some((card) => card.id === current?.id)) present(null);
+  if (!current && next.length) present(next[0]);
 
   // While an answer is on its way, the next card is usually a few milliseconds off: dim, and do not flash.
-  const paused = !current && (!unsaved || !$("#trouble").hidden || $("#triplet").hidden);
-  const hadFocus = $("#triplet").contains(document.activeElement) && document.activeElement;
-  if (!current) $("#triplet").ariaBusy = "true";
-  $("#triplet").hidden = paused;
-  $("#pause").hidden = !paused;
-  if (paused && hadFocus) lastFocus = hadFocus;
-  if (!paused) {
-    lastFocus?.focus();
-    lastFocus = null;
-  }
-  document.body.classList.toggle("done", done && paused);
-  if (paused) {
-    const [heading, text] = pauseText();
-    setText($("#pause h2"), heading);
-    setText($("#pause p"), text);
-    setText($("#spoken"), `${heading}. ${text}`);
-  }
-  $("#cant-tell").ariaDisabled = paused;
-  $("#undo").ariaDisabled = !history.length;
+  const paused = !current && (!unsent || failure || $("#triplet").hidden), done = !wanted && !current;
+  document.body.classList.toggle("done", Boolean(done && paused));
+  document.body.classList.toggle("offline", Boolean(failure));
+  pause(paused ? pauseText(done) : null);
+  showTrouble(troubleText(unsent));
+  $("#undo").ariaDisabled = !past.length;
   if (!state) return;
-  $("#to-gallery").hidden = !(state.owner && done);
-  $("#enough").hidden = !state.owner || done;
+  if (done) $("#naming")?.close();
+  showWords(state);
+  $("#views").hidden = !state.owner;
+  $("#to-gallery").hidden = !(state.owner && done && !failure);
+  $("#enough").hidden = !state.owner || !wanted;
   showProgress(state.answered, state.budget);
   setText($("#count"), state.budget ? `${whole(state.answered)} of ${whole(state.budget)}` : `${whole(state.answered)} answered`);
-  setText($("#saved"), unsaved ? "Saving…" : state.yours ? `${whole(state.yours)} from you, all saved` : "");
+  setText($("#saved"), savedText(unsent));
 }
-
-function send(card, choice) {
-  outbox.put({ name, id: card.id, ticket: card.ticket, choice });
-  inTab[HISTORY] = JSON.stringify(history.slice(-UNDO_DEPTH));
-  wake();
-}
-
-function choose(choice, button) {
-  if (!shown) return;
-  const card = shown;
-  history.push(card);
-  send(card, choice);
-  if (!matchMedia("(prefers-reduced-motion)").matches) {
-    button.animate([{ boxShadow: "0 0 0 5px var(--accent)" }, { boxShadow: "0 0 0 5px transparent" }], 320);
-  }
-  present(null);
-  update();
-}
-
-async function undo() {
-  if (!history.length || !state?.wanted) return;
-  const card = history.pop();
-  // An answer is taken back only if it can be given again. A resumed server may no longer have its pictures.
-  if (!(await drawingsOf(card))) {
-    history.length = 0;
-    return update();
-  }
-  send(card, null);
-  present(card);
-  update();
-}
-
-const actions = {
-  first: (button) => choose(FIRST, button),
-  second: (button) => choose(SECOND, button),
-  "cant-tell": (button) => choose(CANT_TELL, button),
-  undo,
-};
-const KEYS = {
-  arrowleft: "first", a: "first", 1: "first", arrowright: "second", b: "second", 2: "second",
-  arrowdown: "cant-tell", "?": "cant-tell", u: "undo", backspace: "undo",
-};
-
-for (const [id, act] of Object.entries(actions)) {
-  $(`#${id}`).onclick = (event) => {
-    // The second half of a double click or tap would otherwise answer the next triplet unseen.
-    if (event.detail > 1 || (event.detail && event.timeStamp < deafUntil)) return;
-    deafUntil = event.timeStamp + DOUBLE_CLICK_MS;
-    act(event.currentTarget);
-  };
-}
-
-addEventListener("keydown", (event) => {
-  if ($("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
-  const id = KEYS[event.key.toLowerCase()];
-  if (id || (event.repeat && event.key === "Enter")) event.preventDefault();
-  if (id && !event.repeat) actions[id]($(`#${id}`));
-});
-
-$("#enough").onclick = () => $("#confirm").showModal();
-$("#confirm form").onsubmit = async (event) => {
-  if (event.submitter.value !== "enough") return;
-  await api("api/enough", {}).catch(() => showTrouble("The server did not get that. Try again."));
-  wake();
-};
-
-document.onvisibilitychange = () => wake();
-
-let bell = null;
 
 /** Ends when a round opens, or after a second or more. One is shared, since a browser has few connections. */
 function nextRound() {
   return (bell ??= api(`api/bell?heard=${state.rings}`).catch(() => sleep(POLL_MS)).finally(() => (bell = null)));
 }
 
-/** One request at a time, so that moves arrive in order and no reply is older than the one before. */
-async function keepInSync() {
-  for (let refused = 0; ; ) {
-    const moves = outbox.waiting().slice(0, MOVES_AT_ONCE), held = current;
-    const woken = new Promise((resolve) => (wake = resolve));
-    let failed = false;
-    try {
-      state = await api("api/sync", { name, moves, on_screen: held?.ticket });
-      outbox.acknowledge(moves);
-      if (state.answered_elsewhere && current === held) present(null); // In another tab, or on another device.
-      refused += state.refused;
-      showTrouble(refused ? `The server did not recognise ${refused} of your answers.` : "");
-      showAbout(state);
-    } catch (error) {
-      failed = true;
-      const reason = error.status ? error.message : "The server can't be reached.";
-      const atStake = !state || state.wanted || moves.length;
-      showTrouble(atStake ? `${reason} Your answers are safe, and this page carries on when it is back.` : "");
-    }
-    update();
-    if (state?.finished && !failed) break;
-    if (outbox.waiting().length && !failed) continue;
-    await Promise.race([woken, failed ? sleep(POLL_MS) : nextRound()]);
-  }
-  // The owner sees the result, unless they came back to this view on purpose.
-  if (state.owner && !about.finished) location.assign("gallery");
+async function sync() {
+  const moves = outbox.moves(participant).slice(0, MOVES_AT_ONCE), held = current;
+  const enough = !moves.length && outbox.hasEnough(); // It waits for the answers that came before it.
+  if (enough) await api("api/enough", {});
+  state = await api("api/sync", { ...visitor(), moves: moves.map(({ ticket, choice }) => ({ ticket, choice })), on_screen: held?.ticket });
+  outbox.acknowledge(moves);
+  if (enough) outbox.setEnough(false);
+  if (state.answered_elsewhere && current === held) present(null); // In another tab, or on another device.
+  refused += state.refused;
 }
 
+listen(
+  (card, choice) => {
+    send(card, choice);
+    update();
+  },
+  () => {
+    if (!failure || cards().past.length) undosToCome++;
+    update();
+  },
+);
+$("#enough").onclick = () => $("#confirm").showModal();
+$("#confirm form").onsubmit = ({ submitter }) => {
+  outbox.setEnough(submitter.value === "enough");
+  update();
+  wake();
+};
+document.onvisibilitychange = () => wake();
+askName({
+  heading: "Teach the search what “different” means",
+  text: "You will see a reference and two candidates. Pick the one that is more like the reference, in whatever way matters to you.",
+}, () => wake());
 update();
-keepInSync();
+
+// One request at a time, so that moves arrive in order and no reply is older than the one before.
+for (;;) {
+  const woken = new Promise((resolve) => (wake = resolve));
+  failure = await sync().then(() => null, (error) => error);
+  update();
+  const more = outbox.moves(participant).length || outbox.hasEnough();
+  if (failure || !more) await Promise.race([woken, failure ? sleep(POLL_MS) : nextRound()]);
+}

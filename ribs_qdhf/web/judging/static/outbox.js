@@ -1,8 +1,8 @@
-// Moves that the server has not acknowledged. They outlast a reload, a closed tab and a server's restart.
+// What the server has not acknowledged. It outlasts a reload, a closed tab and a server's restart.
 
 import { inBrowser } from "./storage.js";
 
-const PREFIX = `move ${location.pathname} `;
+const PREFIX = `move ${location.pathname} `, ENOUGH = `enough ${location.pathname}`;
 let latest = 0;
 
 /** Each move has its own key, so that two tabs never overwrite each other's. */
@@ -11,12 +11,19 @@ export function put(move) {
   inBrowser[`${PREFIX}${latest} ${Math.random()}`] = JSON.stringify(move);
 }
 
-/** Oldest first. */
-export function waiting() {
+/** Oldest first. Those that version 0.2 left have a name for an id. */
+export function moves(participant) {
   const keys = Object.keys(inBrowser).filter((key) => key.startsWith(PREFIX)).sort();
-  return keys.map((key) => ({ key, ...JSON.parse(inBrowser[key] ?? "{}") })).filter((move) => move.ticket);
+  return keys.map((key) => ({ ...JSON.parse(inBrowser[key] ?? "{}"), key })).filter((move) => (move.participant ?? move.name) === participant);
 }
 
-export function acknowledge(moves) {
-  for (const { key } of moves) delete inBrowser[key];
+export function acknowledge(sent) {
+  for (const { key } of sent) delete inBrowser[key];
+}
+
+export const hasEnough = () => ENOUGH in inBrowser;
+
+export function setEnough(enough) {
+  if (enough) inBrowser[ENOUGH] = "";
+  else delete inBrowser[ENOUGH];
 }

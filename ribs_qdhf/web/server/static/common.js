@@ -32,7 +32,12 @@ export function fillTable(table, rows) {
   table.tBodies[0].replaceChildren(...rows.map((row) => element("tr", {}, ...cells(row))));
 }
 
-export function showTrouble(text) {
+let troubleStaysUntil = 0;
+
+/** An empty text clears it, but not before the time for which it was to stay. */
+export function showTrouble(text, staysMilliseconds = 0) {
+  if (!text && performance.now() < troubleStaysUntil) return;
+  troubleStaysUntil = performance.now() + staysMilliseconds;
   setText($("#trouble"), text);
   $("#trouble").hidden = !text;
 }
@@ -44,12 +49,26 @@ export function showProgress(done, total) {
   bar.firstChild.style.width = total ? `${(100 * done) / total}%` : 0;
 }
 
-/** An error has a `status` if the server replied. */
-async function request(url, options) {
-  const response = await fetch(url, options);
+/** In a page that was saved as one file, the reply at each address: JSON data, or a data URL. */
+export const embedded = JSON.parse($("#embedded")?.textContent ?? "null");
+
+function lookUp(url) {
+  const reply = embedded[url.replace(/thumbnail$/, "full")];
+  if (reply === undefined) return new Response("This is not in the file.", { status: 404 });
+  return typeof reply === "string" ? fetch(reply) : Response.json(reply);
+}
+
+/** An error has a `status` if the server replied, and not just a proxy in front of it. */
+export async function request(url, options) {
+  const response = await (embedded ? lookUp(url) : fetch(url, options));
   if (response.ok) return response;
-  const reason = (await response.json().catch(() => ({}))).detail ?? response.statusText;
-  throw Object.assign(new Error(reason), { status: response.status });
+  throw Object.assign(new Error(await response.text()), { status: [502, 503, 504].includes(response.status) ? 0 : response.status });
+}
+
+export const reasonFor = (error) => (error.status ? error.message : "The server can't be reached.");
+
+export function save(blob, name) {
+  element("a", { href: URL.createObjectURL(blob), download: name }).click();
 }
 
 export async function api(path, body) {
@@ -86,12 +105,21 @@ export function load(url) {
 }
 
 export function draw(frame, drawing, description = "") {
-  const className = drawing.width < 100 ? "pixels" : "";
+  const { text, width, address } = drawing, indented = /^[ \t]+\S/m.test(text);
   frame.replaceChildren(
-    drawing.text === undefined
-      ? element("img", { src: drawing.address, alt: description, className, draggable: false, decoding: "sync" })
-      : element("span", { className: "text" }, drawing.text),
+    text === undefined
+      ? element("img", { src: address, alt: description, className: width < 100 ? "pixels" : "", draggable: false, decoding: "sync" })
+      : element("span", { className: indented ? "text code" : "text" }, text),
   );
+}
+
+/** A click beside a dialog closes it. */
+export function closeFromOutside(dialog) {
+  dialog.onclick = ({ target, clientX, clientY }) => {
+    const box = dialog.getBoundingClientRect();
+    const outside = clientX < box.left || clientX > box.right || clientY < box.top || clientY > box.bottom;
+    if (target === dialog && outside) dialog.close();
+  };
 }
 
 /** A share, and its interval on a bar from 0 to 100% with three labels. */
@@ -108,6 +136,8 @@ export function estimate(share, [low, high], caption, labels) {
 }
 
 export function showInvitation(url) {
+  // Through a proxy or a tunnel, the server does not know the address at which people reach it.
+  if (url && new URL(url).port !== location.port) url = new URL(`..${new URL(url).pathname}`, location).href;
   if ($("#invite input")?.value === url) return;
   if (!url) return $("#invite").replaceChildren();
   const field = element("input", { type: "text", readOnly: true, value: url, ariaLabel: "The participants' link" });
@@ -118,7 +148,7 @@ export function showInvitation(url) {
     await navigator.clipboard?.writeText(url);
     if (navigator.clipboard) copy.textContent = "Copied";
   };
-  const local = ["127.0.0.1", "[::1]"].includes(new URL(url).hostname);
+  const local = ["127.0.0.1", "[::1]", "localhost"].includes(new URL(url).hostname);
   const reach = local ? " It works on this machine only: see --host." : "";
   $("#invite").replaceChildren(
     element("p", { className: "muted small" }, `This link can answer, and nothing else.${reach}`),

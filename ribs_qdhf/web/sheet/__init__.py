@@ -1,0 +1,1 @@
+"""The page that a crowd export writes, in which a worker answers with no server."""

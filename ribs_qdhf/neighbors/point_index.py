@@ -22,7 +22,7 @@ from ribs_qdhf.neighbors.simd import (
     measure_boxes,
 )
 
-_FAR = np.float32(3e38)
+FAR = np.float32(3e38)
 _NO_KEY = np.uint64(np.iinfo(np.uint64).max)
 
 
@@ -133,7 +133,7 @@ def _nearest_in(index: Index, leaf: int, skip: int, least: np.uint64) -> np.uint
 def nearest(index: Index, top: int, skip: int) -> tuple[np.float32, int]:
     """The distance to the nearest point but that in slot ``skip``, and its slot. With none: far, and 0."""
     first = _nearest_leaf(index, top)
-    least = _nearest_in(index, first, skip, _key(_FAR, 0))
+    least = _nearest_in(index, first, skip, _key(FAR, 0))
     for hit in range(find_at_most(index.to_boxes, top, unpack(least)[0], index.found)):
         leaf = np.int64(index.found[hit])
         if leaf != first and index.to_boxes[leaf] <= unpack(least)[0]:
@@ -176,7 +176,7 @@ def set_radius(index: Index, slot: int, radius: np.float32) -> None:
 @inlined
 def _summarise(index: Index, leaf: int) -> None:
     index.largest[leaf] = block_max(index.leaf_radii[leaf], 0)
-    index.smallest[leaf] = _least_key(index, leaf, index.leaf_radii[leaf], _FAR)
+    index.smallest[leaf] = _least_key(index, leaf, index.leaf_radii[leaf], FAR)
 
 
 @inlined

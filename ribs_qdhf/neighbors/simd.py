@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 BLOCK = 64
 LIST_STEP = 16
 
-_INLINED_FROM = (Path(__file__).with_name(name) for name in ("simd.py", "point_index.py"))
+_INLINED_FROM = (Path(__file__).with_name(name) for name in ("simd.py", "point_index.py", "point_scan.py"))
 _DIGEST = zlib.crc32(b"".join(map(Path.read_bytes, _INLINED_FROM)))
 
 

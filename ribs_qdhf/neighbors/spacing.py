@@ -5,21 +5,22 @@ from typing import Any
 import numpy as np
 
 import ribs_qdhf.neighbors.point_index as near
-from ribs_qdhf.neighbors.simd import inlined, kernel
+import ribs_qdhf.neighbors.point_scan as scan
+from ribs_qdhf.neighbors.simd import BLOCK, find_at_most, inlined, kernel
+
+_MOST_AXES_FOR_BOXES = 6  # With more, boxes rule out so little that measuring every point is quicker.
 
 
 class Spacing:
     """The points, each one's objective, and each one's nearest neighbour, in ``capacity`` slots."""
 
-    _index: near.Index | None = (
-        None  # Made on first use. A copy makes its own, which must be aligned in memory.
-    )
+    _index: Any = None  # Made on first use. A copy makes its own, which must be aligned in memory.
 
     def __init__(self, capacity: int, measure_dim: int) -> None:
         self.count = 0
         self._points = np.zeros((measure_dim, capacity), np.float32)
         self._objective = np.zeros(capacity)
-        self._gaps = np.zeros(capacity, np.float32)
+        self._gaps = np.full(-(-capacity // BLOCK) * BLOCK, -1, np.float32)
         self._nearest = np.zeros(capacity, np.int32)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -50,17 +51,57 @@ class Spacing:
             for each offered point, its status and value as pyribs defines them.
         """
         points = measures.astype(float).clip(-1e15, 1e15).T.astype(np.float32, order="C")  # No overflow.
-        self._index = self._index or near.new_index(self._points, self._gaps)
+        by_boxes = len(points) <= _MOST_AXES_FOR_BOXES
+        self._index = self._index or (
+            near.new_index(self._points, self._gaps)
+            if by_boxes
+            else scan.new_scan(self._points, self._gaps, self.count)
+        )
         doomed = (self.objective < floor).nonzero()[0]
         if len(doomed) > 1:
             doomed = doomed[np.argsort(self._objective[doomed], kind="stable")]
         state = self._index, self._objective, self._nearest
-        self.count, taken, status, value = _offer(
-            *state, self.count, points, objective.astype(float), doomed, float(floor)
+        self.count, taken, status, value = (_offer_by_boxes if by_boxes else _offer_by_scan)(
+            *state, self.count, points, objective.astype(float), np.append(doomed, -1), float(floor)
         )
         latest_first = status.nonzero()[0][::-1]
         slots, last = np.unique(taken[latest_first], return_index=True)
         return slots, latest_first[last], status, value
+
+
+@inlined
+def _place(
+    objective: np.ndarray,
+    nearest: np.ndarray,
+    count: int,
+    doomed: int,
+    closest: tuple[np.float32, int],
+    neighbour: tuple[np.float32, int],
+    offered: float,
+) -> tuple[int, int, float]:
+    """The slot, status and value of an offered point.
+
+    Args:
+        doomed: The slot of the worst point below the floor, or -1.
+        closest: The smallest gap among the points held, and its slot.
+        neighbour: The offered point's gap, and the slot of its nearest.
+    """
+    (least_gap, crowded), (gap, rival) = closest, neighbour
+    if doomed >= 0 and gap > 0:
+        return doomed, 2, offered
+    if gap <= least_gap:
+        return rival, int(offered - objective[rival] > 0), offered - objective[rival]
+    if count < len(objective):
+        return count, 2, offered
+    return crowded if objective[crowded] < objective[nearest[crowded]] else nearest[crowded], 2, offered
+
+
+@inlined
+def _skip_replaced(doomed: np.ndarray, at: int, objective: np.ndarray, floor: float) -> int:
+    """Moves on to the next of ``doomed`` that is still below the floor, or to the -1 that ends them."""
+    while doomed[at] >= 0 and objective[doomed[at]] >= floor:
+        at += 1
+    return at
 
 
 @inlined
@@ -87,7 +128,7 @@ def _attract(index: near.Index, nearest: np.ndarray, top: int, slot: int, keys: 
 
 
 @kernel
-def _offer(
+def _offer_by_boxes(
     index: near.Index,
     objective: np.ndarray,
     nearest: np.ndarray,
@@ -107,18 +148,18 @@ def _offer(
         if count == capacity and crowded < 0:
             least_gap, crowded = near.smallest_radius(index)
         gap, rival = near.nearest(index, near.look_from(index, new_points, new), np.int64(-1))
-        status[new], value[new], slot = 2, new_objective[new], count
-        while replaced < len(doomed) and objective[doomed[replaced]] >= floor:
-            replaced += 1
-        if replaced < len(doomed) and gap > 0:
-            slot = doomed[replaced]
-        elif gap <= least_gap:
-            value[new] -= objective[rival]
-            status[new], slot = value[new] > 0, rival
-            if not status[new]:
-                continue
-        elif count == capacity:
-            slot = crowded if objective[crowded] < objective[nearest[crowded]] else nearest[crowded]
+        replaced = _skip_replaced(doomed, replaced, objective, floor)
+        slot, status[new], value[new] = _place(
+            objective,
+            nearest,
+            count,
+            doomed[replaced],
+            (least_gap, crowded),
+            (gap, rival),
+            new_objective[new],
+        )
+        if not status[new]:
+            continue
         taken[new], objective[slot], crowded = slot, new_objective[new], -1
 
         orphans = _vacate(index, nearest, slot, unlinked) if slot < count else 0
@@ -132,4 +173,68 @@ def _offer(
             if nearest[other] < 0:
                 gap, nearest[other] = near.nearest(index, near.look_from(index, index.points, other), other)
                 near.set_radius(index, other, gap)
+    return count, taken, status, value
+
+
+@kernel
+def _least_gap(table: scan.Scan, nearest: np.ndarray, count: int) -> tuple[np.float32, int]:
+    """The smallest gap and its slot. That of a point marked -1 is only a lower bound, until it matters."""
+    while True:
+        gap, slot = scan.least(table.radii, count)
+        if nearest[slot] >= 0:
+            return gap, slot
+        table.found[0] = slot
+        scan.link(table, count, table.found[:1], nearest, table.distances[BLOCK:])
+
+
+@kernel
+def _offer_by_scan(
+    table: scan.Scan,
+    objective: np.ndarray,
+    nearest: np.ndarray,
+    count: int,
+    new_points: np.ndarray,
+    new_objective: np.ndarray,
+    doomed: np.ndarray,
+    floor: float,
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    capacity, offers, gaps, others = len(objective), len(new_objective), table.radii, table.others
+    taken, status, value = np.empty(offers, np.int64), np.empty(offers, np.int32), np.empty(offers)
+    least_gap, crowded, replaced = np.float32(0), -1, 0
+    for new in range(offers):
+        first = new - new % BLOCK
+        if new == first:
+            scan.look_from(table, min(capacity, count + BLOCK), new_points[:, first : first + BLOCK])
+        distances = table.distances[new - first]
+        for earlier in range(first, new):
+            if status[earlier]:
+                distances[taken[earlier]] = table.among[new - first, earlier - first]
+        if count == capacity and crowded < 0:
+            least_gap, crowded = _least_gap(table, nearest, count)
+        replaced = _skip_replaced(doomed, replaced, objective, floor)
+        neighbour = scan.least(distances, count)
+        slot, status[new], value[new] = _place(
+            objective, nearest, count, doomed[replaced], (least_gap, crowded), neighbour, new_objective[new]
+        )
+        if not status[new]:
+            continue
+        taken[new], objective[slot], crowded = slot, new_objective[new], -1
+
+        for other in range(count):
+            orphaned = nearest[other] == slot
+            nearest[other], gaps[other] = (
+                -1 if orphaned else nearest[other],
+                (others[other] if orphaned else gaps[other]),
+            )
+        count, distances[slot] = max(count, slot + 1), np.inf
+        scan.put(table, slot, new_points[:, new])
+        for hit in range(find_at_most(distances, count, others, table.found)):
+            other = table.found[hit]
+            others[other] = max(distances[other], gaps[other])
+            if distances[other] < gaps[other] or (distances[other] == gaps[other] and slot < nearest[other]):
+                gaps[other], nearest[other] = distances[other], slot
+        scan.settle(table, count, slot, distances, nearest)
+    unlinked = np.flatnonzero(nearest[:count] < 0)
+    for first in range(0, len(unlinked), BLOCK):
+        scan.link(table, count, unlinked[first : first + BLOCK], nearest, table.distances)
     return count, taken, status, value

@@ -15,7 +15,7 @@ from ribs_qdhf import LearnedMeasureArchive, SpreadArchive, plot_archive
 from ribs_qdhf.archives.learned.reserve import Reserve
 from ribs_qdhf.archives.ranking import first_best_per_cell
 from ribs_qdhf.archives.sampling import frontier_chances
-from ribs_qdhf.neighbors.spacing import Spacing
+from ribs_qdhf.neighbors import PointTree, Spacing
 
 
 class Projection:
@@ -228,7 +228,7 @@ def test_plots_span_the_objectives(arm, kind, plot):
     plt.close(figure)
 
 
-@given(st.integers(0, 999), st.integers(1, 150), st.integers(1, 5))
+@given(st.integers(0, 999), st.integers(1, 150), st.sampled_from([1, 2, 3, 5, 7, 12, 70]))
 def test_spacing_drops_the_worse_of_the_closest_pair(seed, capacity, axes):
     rng = np.random.default_rng(seed)
     points, objective = rng.normal(size=(300, axes)).astype(np.float32), rng.normal(size=300)
@@ -245,7 +245,10 @@ def test_spacing_drops_the_worse_of_the_closest_pair(seed, capacity, axes):
     assert sorted(spacing.objective) == sorted(objective[expected])
 
 
-@pytest.mark.parametrize(("capacity", "axes", "rounded"), [(5000, 2, False), (700, 3, True), (300, 9, False)])
+@pytest.mark.parametrize(
+    ("capacity", "axes", "rounded"),
+    [(5000, 2, False), (700, 3, True), (300, 9, False), (400, 8, True), (130, 64, False)],
+)
 def test_spacing_knows_every_gap_while_its_points_drift(capacity, axes, rounded):
     """Drift empties old leaves, which forces rebuilds. A copy builds other leaves, and must agree."""
     rng = np.random.default_rng(0)
@@ -259,6 +262,30 @@ def test_spacing_knows_every_gap_while_its_points_drift(capacity, axes, rounded)
         held[slots] = points[holders].astype(np.float32)
         kept = held[: spacing.count]
         np.testing.assert_allclose(spacing.gaps, KDTree(kept).query(kept, [2])[0][:, 0] ** 2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("capacity", [1, 2, 64, 65, 300])
+def test_scanning_agrees_with_boxes_on_ties_and_floors(capacity, monkeypatch):
+    def history(most_axes):
+        monkeypatch.setattr("ribs_qdhf.neighbors.spacing._MOST_AXES_FOR_BOXES", most_axes)
+        rng, spacing = np.random.default_rng(capacity), Spacing(capacity, 5)
+        for step, count in enumerate(rng.integers(1, 200, 12)):
+            points, objective = (
+                rng.integers(3 + step % 2 * 20, size=(count, 5)) / 3,
+                rng.integers(9, size=count),
+            )
+            yield *spacing.offer(points, objective, 2 if step % 5 == 4 else -np.inf), spacing.gaps.copy()
+
+    np.testing.assert_equal(list(history(0)), list(history(9)))
+
+
+@pytest.mark.parametrize("ranks", [1, 4, [1, 3], 60])
+def test_a_point_tree_with_many_axes_matches_scipy(ranks):
+    points, queries = np.random.default_rng(0).normal(size=(2, 50, 30)) + 1e6
+    for ours, theirs in zip(
+        PointTree(points).nearest(queries, ranks), KDTree(points).query(queries, ranks), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-7)
 
 
 @given(st.integers(0, 999), st.integers(0, 60))

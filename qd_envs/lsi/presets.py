@@ -19,7 +19,7 @@ _PUBLISHED = {
     "batch_size": 8,
     "initial": 400,
     "sigma": 0.1,
-    "dims": (20, 20),
+    "capacity": 400,  # A grid of 20 × 20.
     "judgments": 10_000,
 }
 
@@ -46,6 +46,6 @@ PRESETS = {
         steps=None,
         scorer="timm/vit_base_patch32_clip_224.openai",
         similarity="facebook/dinov2-small",
-        settings=_PUBLISHED | {"sigma": 0.3, "dims": (10, 10), "judgments": 4000},
+        settings=_PUBLISHED | {"sigma": 0.3, "capacity": 100, "judgments": 4000},
     ),
 }

@@ -116,6 +116,12 @@ class CapacityArchive(ArchiveBase):
         self._store.add(slots, elites)
         self._rng = state["rng"]
 
+    def _start_anew_with(self, measure_dim: int) -> None:
+        """Drops the elites, and from now on holds this many measures."""
+        ArchiveBase.__init__(self, solution_dim=self.solution_dim, objective_dim=(), measure_dim=measure_dim)
+        fields = self._store.field_desc | {"measures": (measure_dim, self.dtypes["measures"])}
+        self._store = ArrayStore(fields, self.capacity)
+
     @staticmethod
     def _options_for(state: State) -> dict[str, Any]:
         """The arguments that build an empty archive for this state."""

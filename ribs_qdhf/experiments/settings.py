@@ -35,7 +35,14 @@ class Settings:
     initial: int = _setting(100, "Random solutions to start from.")
     judgments: int = _setting(1000, "The most judgments to ask.", "Judge")
     noise: float = _setting(0.0, "The share of answers to flip.", "Judge")
-    dims: tuple[int, ...] = _setting((50, 50), "The learned archive's size along each axis, such as 50x50.")
+    dims: tuple[int, ...] | None = _setting(
+        None,
+        "Fixes the learned axes and the archive's size along each, such as 50x50. "
+        "By default qdhf takes as many axes as the answers support.",
+    )
+    capacity: int = _setting(
+        2500, "The most elites, where --dims is not given. A learned grid is then square."
+    )
     judge: str = _setting("simulated", "simulated (the default), or web to ask people.", "Judge")
     wait: bool = _setting(True, "Whether the search waits for answers (the default).", "Judge")
     quality: float = _setting(
@@ -44,7 +51,7 @@ class Settings:
     min_objective: float | None = _setting(None, "Only solutions with a higher objective are kept.")
 
     def __post_init__(self) -> None:
-        for name in ("iterations", "batch_size", "initial"):
+        for name in ("iterations", "batch_size", "initial", "capacity"):
             check_count(name, getattr(self, name))
         check_count("seed", self.seed, minimum=0)
         check_count("judgments", self.judgments, minimum=0)
@@ -62,7 +69,8 @@ class Settings:
             raise ValueError(f"min_objective must be finite, but got {self.min_objective}.")
         if self.judge not in ("simulated", "web"):
             raise ValueError(f"judge must be 'simulated' or 'web', but got {self.judge!r}.")
-        object.__setattr__(self, "dims", tuple(self.dims))
+        if self.dims is not None:
+            object.__setattr__(self, "dims", tuple(self.dims))
 
     @classmethod
     def for_task(cls, task: "Task", **overrides: Any) -> "Settings":

@@ -1,123 +1,182 @@
 """What the answers so far say about the learned measure, and about asking for more."""
 
+import copy
 from dataclasses import dataclass
-from functools import cache
+from typing import Any, Literal
 
 import numpy as np
 from scipy.stats import binomtest
 
+from ribs_qdhf.feedback.judges import FIRST
 from ribs_qdhf.feedback.judgments import Judgments
+from ribs_qdhf.feedback.learner import teach
+from ribs_qdhf.measures.likelihood import error_rate_of
 from ribs_qdhf.measures.triplet import TripletMeasure
 
 MIN_RANDOM_ANSWERS = 20
 _FOLDS = 4
-_ENOUGH_TO_TEST = 500
+_ENOUGH_TO_TEST = 1000
 _WORTHWHILE_GAIN = 0.01
+_NEARLY_PERFECT = 0.98
+_SURE_ERROR_RATE = 0.04  # The deviation under which one is stated.
+_ONE_SIDED = 0.85
+_Z = 1.96
 
 
 @dataclass(frozen=True)
 class Advice:
-    """Estimates by cross-validation of a :class:`TripletMeasure` on the triplets that were drawn at random.
+    """Estimates for a measure, by cross-validation of its model on the triplets that were drawn at random.
 
     Attributes:
-        tested: The number of answers predicted, each by a model that was not trained on it.
-        accuracy: The share of those predicted correctly.
-        interval: Its 95% Wilson interval.
-        judge_error_rate: The share of answers that go against the model on the clearer half of the
-            triplets. It estimates how often the judge is wrong, and is too high while the model is poor.
+        tested: The number of answers predicted, each by a fit that had not seen it.
+        accuracy: The share of such answers that the measure predicts.
+        interval: A 95% interval for the share of new answers that the measure predicts.
+        plain_accuracy: The share of the tested answers that plain distance between the features predicts.
+        judge_error_rate: How often the judge is wrong in clear cases. None while that can't be told from the
+            measure's own mistakes.
         gain_from_doubling: The accuracy with all the training answers, less that with half of them.
-        more_answers_help: False once doubling the answers shows no gain, or over 98% are predicted. None if
-            there are too few to say.
-        accuracy_by_axes: The accuracy with each number of axes tried.
-        axes: The fewest axes that predict about as well as any number tried.
+        more_answers_help: False once over 98% are predicted, or the judge is explained and doubling the
+            answers shows no gain. None if it is too early to say.
+        accuracy_by_axes: The accuracy with only the leading axes of ``TripletMeasure("auto")``.
+        axes: The number of axes that the judge goes by. None until a few explain all but the judge's errors.
+        favoured_side: ``"first"`` or ``"second"`` if the judge nearly always picks that side.
     """
 
     tested: int
     accuracy: float
     interval: tuple[float, float]
-    judge_error_rate: float
+    plain_accuracy: float
+    judge_error_rate: float | None
     gain_from_doubling: float
     more_answers_help: bool | None
     accuracy_by_axes: dict[int, float]
-    axes: int
+    axes: int | None
+    favoured_side: Literal["first", "second"] | None
 
     def __str__(self) -> str:
+        scores = (
+            f"The measure predicts {self.accuracy:.0%} of {self.tested:,} held-out answers "
+            f"(95% interval {self.interval[0]:.0%} to {self.interval[1]:.0%}), "
+            f"and plain distance between the features {self.plain_accuracy:.0%}."
+        )
+        if self.favoured_side:
+            scores += (
+                f" The judge nearly always picks the {self.favoured_side}: check that it sees the items."
+            )
         more = {
             True: "More answers should still help",
             False: "More answers are unlikely to help much",
             None: "It is too early to say whether more answers help",
         }[self.more_answers_help]
-        return (
-            f"The measure predicts {self.accuracy:.0%} of {self.tested} held-out answers "
-            f"(95% interval {self.interval[0]:.0%} to {self.interval[1]:.0%}). "
-            f"On clear cases, {self.judge_error_rate:.0%} of answers go against it. "
-            f"{more}: the last doubling changed accuracy by {100 * self.gain_from_doubling:+.1f} points. "
-            f"The answers support {self.axes} {'axis' if self.axes == 1 else 'axes'}."
-        )
+        errors = "The judge's errors can't yet be told from the measure's."
+        if self.judge_error_rate is not None:
+            errors = f"In clear cases the judge is wrong about {self.judge_error_rate:.0%} of the time."
+        axes = "They don't yet show how many axes the judge goes by."
+        if self.axes:
+            axes = f"They support {self.axes} {'axis' if self.axes == 1 else 'axes'}."
+        gain = f"the last doubling changed accuracy by {100 * self.gain_from_doubling:+.1f} points."
+        return f"{scores} {errors} {more}: {gain} {axes}"
 
 
-def advise(judgments: Judgments, measure_dim: int = 2, *, max_axes: int = 6) -> Advice | None:
-    """Returns advice on a measure with ``measure_dim`` axes, or None with under 20 random triplets answered.
+def advise(
+    judgments: Judgments, measure_dim: int | Literal["auto"] = 2, *, model: Any = None, max_axes: int = 6
+) -> Advice | None:
+    """Returns advice on a measure, or None with under 20 random triplets answered.
 
-    It tries one more axis at a time, up to ``max_axes``, for as long as that predicts better.
+    Args:
+        measure_dim: That of the :class:`TripletMeasure` to describe.
+        model: A search's model, to describe instead. Copies of it are fitted. The later half of the answers
+            is tested, as the search has left the first ones' items behind.
+        max_axes: How far ``accuracy_by_axes`` goes.
     """
-    judgments = judgments.decided().compacted()
+    judgments = judgments[judgments.weights > 0].compacted()
     rng = np.random.default_rng(0)
-    testable = rng.permutation(np.flatnonzero(judgments.at_random))
+    testable = np.flatnonzero(judgments.at_random & judgments.is_decided)
     if len(testable) < MIN_RANDOM_ANSWERS:
         return None
-    folds = np.array_split(testable, _FOLDS)
+    if model is not None:
+        testable = testable[-max(len(testable) // 2, 2 * MIN_RANDOM_ANSWERS) :]
+    folds = np.array_split(rng.permutation(testable), _FOLDS)
     folds = folds[: -(-_ENOUGH_TO_TEST // len(folds[0]))]
     trainings = [rng.permutation(np.setdiff1d(np.arange(len(judgments)), fold)) for fold in folds]
+    tests = [judgments[fold] for fold in folds]
 
-    @cache
-    def margins(axes: int, share: float = 1) -> np.ndarray:
-        """Each tested answer's margin under a model that has not seen it, in units of the median one."""
-        parts = []
-        for fold, training in zip(folds, trainings, strict=True):
-            seen = judgments[np.sort(training[: int(share * len(training))])]
-            model = TripletMeasure(axes).fit(seen.features, seen.ordered(), seen.weights)
-            part = judgments[fold].margins(model.transform(judgments.features))
-            parts.append(part / (np.median(np.abs(part)) or 1))
-        return np.concatenate(parts)
+    def fitted(model: Any, rows: np.ndarray) -> Any:
+        model = copy.deepcopy(model)
+        return model if teach(model, judgments[np.sort(rows)], afresh=True) else None
 
-    def correct(axes: int, share: float = 1) -> np.ndarray:
-        return (margins(axes, share) > 0).astype(float)
+    def measures(model: Any, share: float = 1) -> list[np.ndarray]:
+        fits = (fitted(model, training[: int(share * len(training))]) for training in trainings)
+        return [fit.transform(judgments.features) if fit else judgments.features for fit in fits]
 
-    by_axes = {axes: correct(axes) for axes in range(1, measure_dim + 1)}
-    while len(by_axes) < max_axes and _fewest_axes(by_axes) == len(by_axes):
-        by_axes[len(by_axes) + 1] = correct(len(by_axes) + 1)
+    def margins(by_fold: list[np.ndarray], axes: int | None = None) -> np.ndarray:
+        """Each tested answer's, in units that are alike for every fold."""
+        parts = [test.margins(each[:, :axes]) for test, each in zip(tests, by_fold, strict=True)]
+        return np.concatenate([part / (np.sqrt(np.mean(part**2)) or 1) for part in parts])
 
-    hits = by_axes[measure_dim]
-    gain, error = _paired_gain(hits, correct(measure_dim, share=0.5))
+    in_use = model is not None and getattr(model, "is_fitted", True)
+    model = TripletMeasure(measure_dim) if model is None else model
+    own = measures(model)
+    free = own if getattr(model, "measure_dim", None) == "auto" else measures(TripletMeasure("auto"))
+    hits = _hits(margins(own))
+    gains = hits - _hits(margins(measures(model, share=0.5)))
+    gain, error = float(gains.mean()), float(gains.std(ddof=1) / np.sqrt(len(gains)))
+    axes = fitted(TripletMeasure("auto"), np.arange(len(judgments))).judged_axes(judgments.features)
+    error_rate, deviation = error_rate_of(margins(free), np.ones(len(hits)))
+
+    accuracy = hits.mean()
+    if (
+        in_use
+    ):  # It may have come out better or worse than the folds' fits, which shows on what each has seen.
+        seen = [judgments[np.setdiff1d(testable, fold)] for fold in folds]
+        usual = np.mean([_hits(part.margins(each)).mean() for part, each in zip(seen, own, strict=True)])
+        accuracy += _hits(judgments[testable].margins(model.transform(judgments.features))).mean() - usual
+    accuracy = float(np.clip(accuracy, 0, 1))
+
     helps = None
-    nearly_perfect = hits.mean() > 1 - 2 * _WORTHWHILE_GAIN
-    if gain > max(error, _WORTHWHILE_GAIN) and not nearly_perfect:
+    if accuracy > _NEARLY_PERFECT:
+        helps = False if len(hits) >= 4 * MIN_RANDOM_ANSWERS else None
+    elif gain > max(_Z * error, _WORTHWHILE_GAIN):
         helps = True
-    elif len(hits) >= 100 and (nearly_perfect or gain + error < 3 * _WORTHWHILE_GAIN):
-        helps = False
-    surest = margins(_fewest_axes(by_axes), 1)
-    clear = surest[np.abs(surest) >= 1]
-    low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
+    elif axes and gain + _Z * error < 2 * _WORTHWHILE_GAIN:
+        helps = False  # Without an explanation, a measure may be flat only because it has not begun to move.
+    low, high = _interval(accuracy, len(hits))
+    unseen = np.log2(len(judgments) / len(trainings[0]))  # The doublings that each fold's fit went without.
     return Advice(
         tested=len(hits),
-        accuracy=float(hits.mean()),
-        interval=(float(low), float(high)),
-        judge_error_rate=float(np.mean(clear < 0)) if len(clear) else 0.5,
+        accuracy=accuracy,
+        interval=(low, min(1.0, high + float(unseen) * max(gain + error, 0))),
+        plain_accuracy=float(_hits(margins([judgments.features] * len(folds))).mean()),
+        judge_error_rate=error_rate if deviation < _SURE_ERROR_RATE else None,
         gain_from_doubling=gain,
         more_answers_help=helps,
-        accuracy_by_axes={axes: float(hits.mean()) for axes, hits in by_axes.items()},
-        axes=_fewest_axes(by_axes),
+        accuracy_by_axes={
+            count: float(_hits(margins(free, count)).mean())
+            for count in range(1, min(max_axes, max(each.shape[1] for each in free)) + 1)
+        },
+        axes=axes,
+        favoured_side=_favoured_side(
+            judgments.decided(), _interval(_hits(margins(free)).mean(), len(hits))[0]
+        ),
     )
 
 
-def _paired_gain(after: np.ndarray, before: np.ndarray) -> tuple[float, float]:
-    """The mean gain, and its standard error."""
-    gains = after - before
-    return float(gains.mean()), float(gains.std(ddof=1) / np.sqrt(len(gains)))
+def _favoured_side(choices: Judgments, least_accuracy: float) -> Literal["first", "second"] | None:
+    """Answers that were put in order all say "first" too. But those can be predicted, and none was chosen."""
+    chosen = choices.answers[~choices.at_random]
+    if len(chosen) < MIN_RANDOM_ANSWERS and least_accuracy > 0.5:
+        return None
+    firsts = np.mean((chosen if len(chosen) >= MIN_RANDOM_ANSWERS else choices.answers) == FIRST)
+    return "first" if firsts >= _ONE_SIDED else "second" if 1 - firsts >= _ONE_SIDED else None
 
 
-def _fewest_axes(by_axes: dict[int, np.ndarray]) -> int:
-    best = max(by_axes.values(), key=np.mean)
-    gains = {axes: _paired_gain(best, hits) for axes, hits in by_axes.items()}
-    return min(axes for axes, (gain, error) in gains.items() if gain <= max(1.5 * error, _WORTHWHILE_GAIN))
+def _hits(margins: np.ndarray) -> np.ndarray:
+    """A measure that ties the two is right half the time."""
+    return (np.sign(margins) + 1) / 2
+
+
+def _interval(share: float, tested: int) -> tuple[float, float]:
+    """Wilson's. The folds' fits also differ from the measure, so the answers count for less."""
+    worth = int(0.7 * tested)
+    low, high = binomtest(round(share * worth), worth).proportion_ci(method="wilson")
+    return float(min(low, share)), float(max(high, share))

@@ -90,9 +90,14 @@ class Judgments:
         used, renumbered = np.unique(self.triplets, return_inverse=True)
         return replace(self, features=self.features[used], triplets=renumbered.reshape(-1, 3))
 
+    @property
+    def is_decided(self) -> np.ndarray:
+        """``(n,)`` whether each answer is a choice, and has weight."""
+        return (self.answers != CANT_TELL) & (self.weights > 0)
+
     def decided(self) -> "Judgments":
         """Leaves out "can't tell", and answers without weight."""
-        return self[(self.answers != CANT_TELL) & (self.weights > 0)]
+        return self[self.is_decided]
 
     def ordered(self) -> np.ndarray:
         """The triplets as a model takes them: reference, more like it, less like it."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ribs_qdhf.feedback.judges import Judge, ask_judge
+from ribs_qdhf.feedback.judges import CANT_TELL, Judge, ask_judge
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.feedback.triplet_choice import TripletDeck, most_informative, possible_triplets
 from ribs_qdhf.measures.base import MeasureModel
@@ -98,8 +98,12 @@ class Learner:
         self._entropy = state["entropy"]
         self._from_elsewhere, self._last_read = self.judgments[: self.given].compacted(), None
 
-    def learn(self, model: Any, pool: Rows, count: int) -> Lesson:
-        """Asks up to ``count`` different triplets of ``pool``, and fits a copy of ``model``."""
+    def learn(self, model: Any, pool: Rows, count: int, begun: int = 0) -> Lesson:
+        """Asks up to ``count`` different triplets of ``pool``, and fits a copy of ``model``.
+
+        Args:
+            begun: How many an earlier attempt at this fit has asked. Its plan goes on from there.
+        """
         # Solutions with the same features are one item to a model, so asking about both teaches nothing.
         pool = take(pool, distinct(pool["features"]))
         features = pool["features"]
@@ -132,21 +136,27 @@ class Learner:
         def train() -> bool:
             if self._standing:
                 self.catch_up()
-                return _train(model, (self.judgments + Judgments.none(features)).decided())
+                return teach(model, self.judgments + Judgments.none(features))
             if hasattr(self.judge, "weigh"):
                 self.judgments = replace(self.judgments, weights=self.judge.weigh(self.judgments))  # type: ignore[union-attr]
-            return _train(model, replace(earlier + new, weights=self.judgments.weights).decided())
+            return teach(model, replace(earlier + new, weights=self.judgments.weights))
 
-        held_out = int(_HELD_OUT_SHARE * count)
+        held_out = min(count, int(_HELD_OUT_SHARE * (begun + count)))
+        taught = begun + count - held_out
         active = self._active and hasattr(model, "sample_measures")
         rounds = (_ROUNDS_WHEN_PLENTY if len(earlier) + count > _PLENTY else self._rounds) if active else 1
-        rounds = max(1, min(rounds, (count - held_out) // getattr(self.judge, "min_batch", 1)))
-        trained = active and count > 0 and (model.is_fitted or train())
-        for size in filter(None, map(len, np.array_split(np.arange(count - held_out), rounds))):
-            if active and trained:
+        rounds = max(1, min(rounds, taught // getattr(self.judge, "min_batch", 1)))
+        trained = active and count > 0 and ((model.is_fitted and not begun) or (len(earlier) > 0 and train()))
+        for size in filter(
+            None, (int(np.sum(part >= begun)) for part in np.array_split(np.arange(taught), rounds))
+        ):
+            if active and trained and len(self.judgments.decided()):
                 plausible = model.sample_measures(features, _PLAUSIBLE_MEASURES, rng)
                 candidates = deck.draw(max(1000, min(40 * size, 10_000), 4 * size))
-                ask(most_informative(candidates, plausible, size), at_random=False)
+                ask(
+                    most_informative(candidates, plausible, size, getattr(model, "tie_width_", 0)),
+                    at_random=False,
+                )
             else:
                 ask(deck.draw(size), at_random=True)
             trained = train()
@@ -164,11 +174,15 @@ class Learner:
         return Lesson(model if trained else None, correct)
 
 
-def _train(model: Any, judgments: Judgments) -> bool:
-    """Returns whether there was anything to learn from."""
-    if len(judgments) == 0 and getattr(model, "needs_judgments", True):
+def teach(model: Any, judgments: Judgments, *, afresh: bool = False) -> bool:
+    """Fits ``model`` in place, from its last fit on if it can. Returns False with nothing to learn."""
+    decided = judgments.decided()
+    if len(decided) == 0 and getattr(model, "needs_judgments", True):
         return False
+    used = judgments[judgments.weights > 0] if getattr(model, "learns_from_ties", False) else decided
     # A model that takes no weights is fine for as long as all answers count alike.
-    weights = {} if (judgments.weights == 1).all() else {"weights": judgments.weights}
-    getattr(model, "update", model.fit)(judgments.features, judgments.ordered(), **weights)
+    more = {} if (used.weights == 1).all() else {"weights": used.weights}
+    if len(used) > len(decided):
+        more["ties"] = used.answers == CANT_TELL
+    (model.fit if afresh else getattr(model, "update", model.fit))(used.features, used.ordered(), **more)
     return True

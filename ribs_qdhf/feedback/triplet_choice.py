@@ -3,6 +3,7 @@
 from math import comb
 
 import numpy as np
+from scipy.special import expit
 
 
 def possible_triplets(items: int) -> int:
@@ -38,7 +39,9 @@ class TripletDeck:
         self._asked = np.concatenate([self._asked, codes])
 
 
-def most_informative(candidates: np.ndarray, plausible: np.ndarray, count: int) -> np.ndarray:
+def most_informative(
+    candidates: np.ndarray, plausible: np.ndarray, count: int, tie_width: float = 0
+) -> np.ndarray:
     """Picks the ``count`` candidates that plausible measures disagree on most, with no item used twice.
 
     Args:
@@ -46,6 +49,7 @@ def most_informative(candidates: np.ndarray, plausible: np.ndarray, count: int) 
         plausible: ``(items, draws, measure_dim)`` measures, in units where a difference in distance of 1 is
             one logit of the judge's choice.
         count: How many to pick. Items are used again only when the candidates run out.
+        tie_width: The judge can't tell where the difference is less than about this.
     """
     by_axis = plausible.transpose(2, 0, 1).astype(np.float32, order="C")
     reference, first, second = (by_axis.take(items, axis=1) for items in candidates.T)
@@ -53,7 +57,12 @@ def most_informative(candidates: np.ndarray, plausible: np.ndarray, count: int) 
         ((reference - first) ** 2).sum(axis=0)
     )
     # A soft vote: a hard one would favour near ties, which nobody can answer.
-    disagreement = np.tanh(1.5 * margins).var(axis=1)
+    votes = np.tanh(1.5 * (margins - tie_width))
+    if tie_width:  # "Can't tell" is a vote of 0.
+        votes += np.tanh(1.5 * (margins + tie_width))
+    disagreement = votes.var(axis=1)
+    if tie_width:  # Most likely to be answered, among those in doubt.
+        disagreement *= np.mean(expit(np.abs(margins) - tie_width), axis=1)
     return _varied(candidates[np.argsort(-disagreement, kind="stable")], count)
 
 

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
 from ribs_qdhf.measures.base import StandardizedModel
+from ribs_qdhf.measures.likelihood import Answers
 from ribs_qdhf.rows import State
 
 
@@ -37,7 +38,7 @@ class AutoencoderMeasure(StandardizedModel):
         self.hidden = tuple(hidden)
         self.steps = steps
 
-    def _fit(self, standard: np.ndarray, triplets: np.ndarray, weights: np.ndarray) -> None:
+    def _fit(self, standard: np.ndarray, answers: Answers) -> None:
         batch_size = min(64, len(standard))
         network = MLPRegressor(
             hidden_layer_sizes=(*self.hidden, self.measure_dim, *self.hidden[::-1]),
@@ -62,4 +63,4 @@ class AutoencoderMeasure(StandardizedModel):
 
     def _load_fit(self, fit: State) -> None:
         self.encoder_ = [(kernel, bias) for kernel, bias in fit["layers"]]
-        self._check_map()
+        self._check_map(self.measure_dim)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ribs_qdhf.measures.likelihood import Answers
 from ribs_qdhf.rows import State
 from ribs_qdhf.validation import check_array, check_count, check_triplets, plain_seed
 
@@ -32,15 +33,20 @@ class StandardizedModel:
     """
 
     needs_judgments = True
+    learns_from_ties = False
     is_fitted = False
     _OPTIONS: ClassVar[tuple[str, ...]] = ("measure_dim", "seed")  # The arguments, kept as attributes.
 
     def __init__(self, measure_dim: int = 2, *, seed: int | None = None) -> None:
-        self.measure_dim = check_count("measure_dim", measure_dim)
+        self.measure_dim: Any = check_count("measure_dim", measure_dim)
         self.seed = plain_seed(seed)
 
     def fit(
-        self, features: ArrayLike, triplets: ArrayLike | None = None, weights: ArrayLike | None = None
+        self,
+        features: ArrayLike,
+        triplets: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        ties: ArrayLike | None = None,
     ) -> Self:
         """Learns the measures.
 
@@ -48,6 +54,7 @@ class StandardizedModel:
             features: ``(m, feature_dim)``.
             triplets: ``(n, 3)`` row numbers of ``features``: reference, more like it, less like it.
             weights: ``(n,)`` how much each judgment counts. The default is 1.
+            ties: ``(n,)`` which triplets were answered "can't tell". Only some models learn from those.
         """
         if np.ndim(features) != 2 or np.size(features) == 0:
             raise ValueError(f"Expected features with shape (m, feature_dim), but got {np.shape(features)}.")
@@ -57,8 +64,13 @@ class StandardizedModel:
         weights = check_array("weights", weights, (), rows=len(triplets))
         if (weights < 0).any():
             raise ValueError("weights must not be negative.")
-        triplets, weights = triplets[weights > 0], weights[weights > 0]
-        if self.needs_judgments and len(triplets) == 0:
+        ties = np.zeros(len(triplets), bool) if ties is None else ties
+        ties = check_array("ties", ties, (), dtype=bool, rows=len(triplets))
+        chosen = (weights > 0) & ~ties
+        answers = Answers(triplets, weights, ties)[
+            weights > 0 if self.learns_from_ties and chosen.any() else chosen
+        ]
+        if self.needs_judgments and len(answers) == 0:
             raise ValueError(f"{type(self).__name__} learns from judgments, but got none.")
         self.mean_ = features.mean(axis=0)
         standard = features - self.mean_
@@ -66,7 +78,7 @@ class StandardizedModel:
         # Rounding gives a constant feature a tiny spread, which must not be blown up into a signal.
         self.gain_ = 1 / np.where(spread > 1e-12 * np.abs(self.mean_), spread, np.inf)
         standard *= self.gain_
-        self._fit(standard, triplets, weights)
+        self._fit(standard, answers)
         self.is_fitted = True
         return self
 
@@ -97,10 +109,10 @@ class StandardizedModel:
     def _load_fit(self, fit: State) -> None:
         """Undoes ``_fit_state``, checked."""
 
-    def _check_map(self) -> None:
+    def _check_map(self, axes: int) -> None:
         """Refuses loaded arrays that do not fit together."""
         measures = self._transform(np.zeros((1, len(self.mean_))))
-        check_array("the model's output", measures, (self.measure_dim,), rows=1)
+        check_array("the model's output", measures, (axes,), rows=1)
 
     def _standardize(self, features: ArrayLike) -> np.ndarray:
         if not self.is_fitted:
@@ -109,7 +121,7 @@ class StandardizedModel:
         standard *= self.gain_
         return standard
 
-    def _fit(self, standard: np.ndarray, triplets: np.ndarray, weights: np.ndarray) -> None:
+    def _fit(self, standard: np.ndarray, answers: Answers) -> None:
         raise NotImplementedError
 
     def _transform(self, standard: np.ndarray) -> np.ndarray:

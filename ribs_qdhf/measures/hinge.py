@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from ribs_qdhf.measures.base import LinearModel
+from ribs_qdhf.measures.likelihood import Answers
 
 _BATCH_SIZE = 32
 _LEARNING_RATE = 1e-3
@@ -30,7 +31,8 @@ class HingeTripletMeasure(LinearModel):
         super().__init__(measure_dim, seed=seed)
         self.margin = margin
 
-    def _fit(self, standard: np.ndarray, triplets: np.ndarray, weights: np.ndarray) -> None:
+    def _fit(self, standard: np.ndarray, answers: Answers) -> None:
+        triplets, weights = answers.triplets, answers.weights
         rng = np.random.default_rng(self.seed)
         reference, closer, farther = standard[triplets.T]
         near, far = reference - closer, reference - farther

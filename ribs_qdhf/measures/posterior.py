@@ -1,25 +1,25 @@
 """Bayesian fit of a linear map to triplet judgments.
 
-The judge picks the item nearer the reference with chance ``expit(distance to the other - distance to it)``,
-and then gives the opposite answer with chance ``error_rate``. Each input's weights have a Gaussian prior with
-a variance of their own. Fisher scoring finds the weights, and between its steps the variances and the error
-rate are moved to raise the evidence (MacKay's updates).
+Each input's weights have a Gaussian prior with a variance of their own. Fisher scoring finds the weights, and
+between its steps the variances and the judge's habits are moved to raise the evidence (MacKay's updates).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 from ribs_qdhf.measures.laplace import Laplace
+from ribs_qdhf.measures.likelihood import Answers, Habits, Terms
+from ribs_qdhf.measures.pca import with_steady_signs
 
 _FIRST_SPREAD = 3.0
 _SPREAD_RANGE = (5.0, 100.0)  # Of the measures under the prior, in logits.
-_ERROR_PRIOR = (1, 19)  # As if 1 wrong and 19 right answers had been seen.
+_PRICE_OF_CHOICE = 0.45
+SCREENED = 256
 _CURVATURE_ROWS = 2048
 _CONJUGATE_STEPS = 4
 
@@ -31,16 +31,31 @@ class Posterior:
     Attributes:
         projection: ``(inputs, measure_dim)``.
         variances: ``(inputs,)`` of the prior.
-        error_rate: The share of answers that are flipped.
+        habits: The judge's.
         evidence: The log of the marginal likelihood, for comparing fits to the same judgments.
         laplace: The spread of the weights, in units of their prior standard deviations.
     """
 
     projection: np.ndarray
     variances: np.ndarray
-    error_rate: float
+    habits: Habits
     evidence: float
     laplace: Laplace
+
+    @property
+    def axes(self) -> int:
+        return self.projection.shape[1]
+
+    @cached_property
+    def merit(self) -> float:
+        """The evidence, less a price for each input that tuning has singled out from the others.
+
+        Without that, a few of hundreds of features always seem to explain the answers.
+        """
+        determined = self.laplace.determined().reshape(self.axes, -1).sum(axis=0).clip(max=1)
+        return self.evidence - _PRICE_OF_CHOICE * determined @ np.log(
+            self.variances / self.variances.mean()
+        ).clip(0)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Returns ``(count, measure_dim, inputs)`` plausible maps."""
@@ -53,12 +68,11 @@ class _State(NamedTuple):
 
     projection: np.ndarray
     variances: np.ndarray
-    error_rate: float
+    habits: Habits
     differences: np.ndarray
     margins: np.ndarray
     directions: np.ndarray  # The differences at unit length.
-    pull: np.ndarray  # The slope of the log likelihood in the margin.
-    information: np.ndarray  # The Fisher information about the margin.
+    terms: Terms
     log_posterior: float
 
 
@@ -73,17 +87,16 @@ class TripletProblem:
     def __init__(
         self,
         inputs: np.ndarray,
-        triplets: np.ndarray,
-        weights: np.ndarray,
+        answers: Answers,
         error_rate: float | None,
         sparse: bool,
     ) -> None:
         # Single precision halves the time where that matters.
-        self._dtype = np.float32 if len(triplets) * inputs.shape[1] > 50_000 else np.float64
-        self._items, renumbered = np.unique(triplets, return_inverse=True)
+        self._dtype = np.float32 if len(answers) * inputs.shape[1] > 50_000 else np.float64
+        self._items, renumbered = np.unique(answers.triplets, return_inverse=True)
         self._triplets = renumbered.reshape(-1, 3)
         self._inputs = inputs[self._items].astype(self._dtype, copy=False)
-        self._weights = weights
+        self._answers = answers
         self._fixed_error_rate = error_rate
         self._sparse = sparse
 
@@ -95,26 +108,27 @@ class TripletProblem:
         strength = np.maximum(z_scores, 0.5).astype(float) ** 2
         return strength / strength.max()
 
-    def solve(self, measure_dim: int, near: np.ndarray | None = None, *, screen: bool = True) -> Posterior:
+    def solve(self, measure_dim: int, near: np.ndarray | None = None, *, screen: int = SCREENED) -> Posterior:
         """Fits afresh.
 
         Args:
             near: Measures to start from, one row per input row. By default a spectral method finds some.
-            screen: Whether to favour from the start the inputs that look relevant. That finds a few among
-                many, and misleads when all matter.
+            screen: How many of the inputs that look relevant to favour from the start, or 0 for none. That
+                finds a few among many, and misleads when all matter.
         """
         width = self._inputs.shape[1]
-        screen = screen and self._sparse
+        screen *= self._sparse
         relevance = self.relevance() if screen else np.ones(width)
-        screened = np.argsort(-relevance, kind="stable")[: 256 if screen else 1024]
+        screened = np.argsort(-relevance, kind="stable")[: screen or 1024]
+        if screen and width > len(screened):
+            return self._solve_among(screened, measure_dim, near)
         inputs = self._inputs[:, screened] * relevance[screened]
         if near is None:
             # The directions that best tell closer from farther.
             closer, farther = (part[:, screened] * relevance[screened] for part in self._unit_differences)
             largest = max(0, len(screened) - measure_dim), len(screened) - 1
             leading = eigh(farther.T @ farther - closer.T @ closer, subset_by_index=largest)[1][:, ::-1]
-            # Rounding can flip the signs that eigh gives, and with them every later random draw.
-            leading *= np.where(leading.max(axis=0) < -leading.min(axis=0), -1, 1)
+            leading = with_steady_signs(leading)
         else:
             leading = (
                 Ridge(0.01 * len(inputs)).fit(inputs, near[self._items]).coef_.reshape(measure_dim, -1).T
@@ -125,38 +139,54 @@ class TripletProblem:
             leading * relevance[screened, None] / np.where(spread > 1e-6, spread, np.inf)
         )
         variances = _FIRST_SPREAD**2 / width * (relevance / relevance.mean() + 0.2)
-        plan = [None] * 2 + [screen] * 7 + [self._sparse] * 3 + [None] * 2
-        return self._climb(start * _FIRST_SPREAD / 2, variances, 0.05, plan)
+        plan = [None] * 2 + [screen > 0] * 7 + [self._sparse] * 3 + [None] * 2
+        return self._climb(start * _FIRST_SPREAD / 2, variances, Habits(), plan)
 
     def refine(self, start: Posterior, tunings: int) -> Posterior:
         """Goes on from an earlier fit, tuning the prior ``tunings`` times."""
         plan = [self._sparse] * tunings + [None] * min(tunings, 2)
-        return self._climb(start.projection, start.variances, start.error_rate, plan)
+        return self._climb(start.projection, start.variances, start.habits, plan)
 
     def agreement(self, fit: Posterior) -> np.ndarray:
-        """For each answer, from -1 to 1: how firmly ``fit`` predicts it."""
-        closer, farther = _lengths(self._project(fit.projection))
+        """For each choice, from -1 to 1: how firmly ``fit`` predicts it."""
+        closer, farther = _lengths(self._project(fit.projection))[:, ~self._answers.ties]
         return np.tanh(2 * (farther - closer))
 
+    def _solve_among(self, columns: np.ndarray, measure_dim: int, near: np.ndarray | None) -> Posterior:
+        """Fits some inputs alone, which is quicker, and then lets the others in."""
+        answers = replace(self._answers, triplets=self._triplets)
+        narrow = TripletProblem(self._inputs[:, columns], answers, self._fixed_error_rate, self._sparse)
+        fit = narrow.solve(measure_dim, None if near is None else near[self._items])
+        projection = np.zeros((self._inputs.shape[1], measure_dim))
+        variances = np.full(
+            len(projection), np.quantile(fit.variances, 0.25) * (len(columns) / len(projection)) ** 2
+        )
+        projection[columns], variances[columns] = fit.projection, fit.variances
+        return self._climb(projection, variances, fit.habits, [None])
+
     def _climb(
-        self, projection: np.ndarray, variances: np.ndarray, error_rate: float, plan: list[bool | None]
+        self, projection: np.ndarray, variances: np.ndarray, habits: Habits, plan: list[bool | None]
     ) -> Posterior:
         """Takes a step per entry of ``plan``, then tunes a sparse prior, an even one, or (None) nothing."""
-        if self._fixed_error_rate is not None:
-            error_rate = max(self._fixed_error_rate, 1e-9)
+        habits, fixed = (
+            habits.suited_to(self._answers, self._fixed_error_rate),
+            self._fixed_error_rate is not None,
+        )
         for sparse in plan:
-            state = self._state(projection, self._project(projection), variances, error_rate)
+            state = self._state(projection, self._project(projection), variances, habits)
             laplace, exact = self._curvature(state)
             state = self._ascend(state, laplace, steps=1 if exact else _CONJUGATE_STEPS)
             projection = state.projection
             if sparse is not None:
                 determined = laplace.determined().reshape(projection.T.shape).sum(axis=0) + 1e-9
                 variances = self._tune_variances(projection, variances, determined, sparse)
-                stretch, error_rate = self._tune_noise(state.margins, error_rate, determined.sum())
+                stretch, habits = habits.tuned(
+                    state.margins, state.terms, self._answers, determined.sum(), determined.sum() / 2, fixed
+                )
                 projection, variances = projection * stretch, variances * stretch**2
                 variances *= np.clip(np.sqrt(variances.sum()), *_SPREAD_RANGE) ** 2 / variances.sum()
         return Posterior(
-            projection, variances, error_rate, state.log_posterior - laplace.log_determinant / 2, laplace
+            projection, variances, habits, state.log_posterior - laplace.log_determinant / 2, laplace
         )
 
     def _differences(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
@@ -168,8 +198,8 @@ class TripletProblem:
 
     @cached_property
     def _unit_differences(self) -> tuple[np.ndarray, np.ndarray]:
-        """The differences, scaled so that no one triplet outweighs the others."""
-        closer, farther = self._differences(slice(None))
+        """The differences where a choice was made, scaled so that no one triplet outweighs the others."""
+        closer, farther = self._differences(~self._answers.ties)
         sizes = np.sqrt((closer**2 + farther**2).sum(axis=1, keepdims=True)) + 1e-12
         return closer / sizes, farther / sizes
 
@@ -180,28 +210,25 @@ class TripletProblem:
         return np.array(others) - reference
 
     def _state(
-        self, projection: np.ndarray, differences: np.ndarray, variances: np.ndarray, error_rate: float
+        self, projection: np.ndarray, differences: np.ndarray, variances: np.ndarray, habits: Habits
     ) -> _State:
         lengths = _lengths(differences)
         margins = lengths[1] - lengths[0]
-        intended = expit(margins.clip(-30, 30))
-        chance = error_rate + (1 - 2 * error_rate) * intended
-        slope = (1 - 2 * error_rate) * intended * (1 - intended)
+        terms = habits.terms(margins, self._answers)
         return _State(
             projection,
             variances,
-            error_rate,
+            habits,
             differences,
             margins,
             directions=differences / lengths[:, None],
-            pull=self._weights * slope / chance,
-            information=self._weights * slope**2 / (chance * (1 - chance)),
-            log_posterior=self._weights @ np.log(chance) - 0.5 * (projection.T**2 / variances).sum(),
+            terms=terms,
+            log_posterior=terms.log_likelihood - 0.5 * (projection.T**2 / variances).sum(),
         )
 
     def _curvature(self, state: _State) -> tuple[Laplace, bool]:
         """The Fisher information and the prior, and whether every answer that matters went into it."""
-        rows, information, exact = _thin(state.information, 2 * state.projection.size)
+        rows, information, exact = _thin(state.terms.information, 2 * state.projection.size)
         near, far = (state.directions[:, :, rows] * np.sqrt(information)).astype(self._dtype)
         to_closer, to_farther = self._differences(rows)
         evidence = far.T[:, :, None] * to_farther[:, None]
@@ -211,7 +238,7 @@ class TripletProblem:
 
     def _likelihood_gradient(self, state: _State) -> np.ndarray:
         """Returns ``(measure_dim, inputs)``. Pulls are summed per item first, as items recur."""
-        near, far = state.directions * state.pull
+        near, far = state.directions * state.terms.pull
         pulls, items = np.hstack([near - far, -near, far]), self._triplets.T.ravel()
         return np.array([np.bincount(items, axis).astype(self._dtype) @ self._inputs for axis in pulls])
 
@@ -227,10 +254,12 @@ class TripletProblem:
 
             change = self._project(step.T)
             along = (state.directions * change).sum(axis=1)
-            curvature = state.information @ (along[1] - along[0]) ** 2 + (step**2 / state.variances).sum()
+            curvature = (
+                state.terms.information @ (along[1] - along[0]) ** 2 + (step**2 / state.variances).sum()
+            )
             for size in np.vdot(gradient, step) / (curvature + 1e-30) * 0.5 ** np.arange(8):
                 moved = state.projection + size * step.T, state.differences + size * change
-                trial = self._state(*moved, state.variances, state.error_rate)
+                trial = self._state(*moved, state.variances, state.habits)
                 if trial.log_posterior > state.log_posterior:
                     state = trial
                     break
@@ -245,18 +274,6 @@ class TripletProblem:
         pull = np.clip((45 / len(variances)) ** 2, 0.2, 5) if sparse else 1e9
         tuned = ((squares + pull * typical) / (determined + pull)).clip(variances / 4, variances * 4)
         return np.maximum(tuned, 1e-10 * tuned.max())
-
-    def _tune_noise(self, margins: np.ndarray, error_rate: float, determined: float) -> tuple[float, float]:
-        """A stretch of the measures, and an error rate, searched together as either can explain mistakes."""
-        stretches = np.array([1, 1 / 1.3, 1.3])
-        rates = np.array([error_rate])
-        if self._fixed_error_rate is None:
-            rates = (error_rate * np.array([1, 0.6, 0.85, 1.15, 1.5])).clip(1e-4, 0.45)
-        flips = rates[:, None, None]
-        fit = np.log(flips + (1 - 2 * flips) * expit(np.outer(stretches, margins))) @ self._weights
-        fit += (_ERROR_PRIOR @ np.log([rates, 1 - rates]))[:, None] - determined / 2 * np.log(stretches)
-        rate, stretch = np.unravel_index(fit.argmax(), fit.shape)
-        return stretches[stretch], float(rates[rate])
 
 
 def _lengths(differences: np.ndarray) -> np.ndarray:

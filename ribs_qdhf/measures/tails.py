@@ -9,6 +9,8 @@ from ribs_qdhf.rows import State
 _HEAVY_KURTOSIS = 6  # A Gaussian has 3.
 _ROWS = 200
 _SHARES = np.array([0.01, 0.1, 0.5])  # Of the distances from a centre: where linear turns into logarithmic.
+# A feature counts in full up to twice as far out as the fit saw it, or this many deviations. Then by its log.
+_REACH, _LEAST_REACH = 2, 3
 _STORED = ("columns", "centres", "widths", "shift", "gain")  # In the fields' order.
 
 
@@ -77,3 +79,16 @@ class Tails:
             np.arcsinh((standard[:, self.columns] - self.centres) / self.widths) - self.shift
         ) * self.gain
         return pulled
+
+
+def reach_of(standard: np.ndarray) -> np.ndarray:
+    """How far from its mean each of these standardized features counts in full."""
+    return np.maximum(_REACH * np.maximum(standard.max(axis=0), -standard.min(axis=0)), _LEAST_REACH)
+
+
+def levelled(standard: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Pulls in whatever lies far beyond all that a fit has seen."""
+    if not np.count_nonzero(np.abs(standard) > reach):
+        return standard
+    excess = np.abs(standard) - reach
+    return np.where(excess > 0, np.sign(standard) * (reach + np.log1p(np.abs(excess))), standard)

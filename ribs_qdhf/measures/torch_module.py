@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.measures.base import StandardizedModel
+from ribs_qdhf.measures.likelihood import Answers
 from ribs_qdhf.rows import State
 from ribs_qdhf.validation import plain_seed
 
@@ -56,7 +57,8 @@ class TorchTripletMeasure(StandardizedModel):
         """The last fit, and the module, which is loaded in place."""
         return super().state_dict() | {"module": self.module}
 
-    def _fit(self, standard: np.ndarray, triplets: np.ndarray, weights: np.ndarray) -> None:
+    def _fit(self, standard: np.ndarray, answers: Answers) -> None:
+        triplets, weights = answers.triplets, answers.weights
         rng = np.random.default_rng(self.seed)
         items = self._tensor(standard)
         held_out, training = np.split(rng.permutation(len(triplets)), [len(triplets) // 5])

@@ -5,13 +5,27 @@ from typing import Any
 
 import numpy as np
 from ribs.archives import ArchiveBase
-from ribs.emitters import BayesianOptimizationEmitter, EmitterBase
-from ribs.emitters.rankers import DensityRanker, NoveltyRanker, NSLCRanker
+from ribs.emitters import BayesianOptimizationEmitter, EmitterBase, GradientArborescenceEmitter
+from ribs.emitters.rankers import (
+    DensityRanker,
+    NoveltyRanker,
+    NSLCRanker,
+    RandomDirectionRanker,
+    TwoStageRandomDirectionRanker,
+)
 
 from ribs_qdhf.archives.learned.base import LearnedArchiveBase
 from ribs_qdhf.pyribs_internals import dataset_of, ranker_of
 from ribs_qdhf.rows import Rows, State, row_keys
 from ribs_qdhf.validation import Layout, layout_of
+
+# These keep a value for each measure.
+_NEED_FIXED_AXES = (
+    BayesianOptimizationEmitter,
+    GradientArborescenceEmitter,
+    RandomDirectionRanker,
+    TwoStageRandomDirectionRanker,
+)
 
 
 class _FeatureMemory:
@@ -49,7 +63,17 @@ class ResultKeeper:
     """
 
     def __init__(self, archive: ArchiveBase, learned: LearnedArchiveBase, field: str | None) -> None:
-        if field is None and archive.measure_dim != learned.measure_dim:
+        follows = field is None or isinstance(archive, LearnedArchiveBase)
+        if follows and learned.free_axes and not getattr(archive, "free_axes", False):
+            raise ValueError(
+                "With measure_dim='auto' the number of measures changes, so a result archive must be a "
+                "SpreadArchive with measure_dim='auto' too, or be filled by a field named as result_measures."
+            )
+        if (
+            field is None
+            and archive.measure_dim != learned.measure_dim
+            and not getattr(archive, "free_axes", False)
+        ):
             raise ValueError(
                 f"The result archive has {archive.measure_dim} measures, not {learned.measure_dim}. "
                 "To fill it by a field that you tell, name that as result_measures."
@@ -96,6 +120,10 @@ class EmitterKeeper:
 
     def __init__(self, emitters: Sequence[EmitterBase], learned: LearnedArchiveBase) -> None:
         rankers = list(map(ranker_of, emitters))
+        if learned.free_axes and (
+            fixed := [each for each in (*emitters, *rankers) if isinstance(each, _NEED_FIXED_AXES)]
+        ):
+            raise ValueError(f"A {type(fixed[0]).__name__} needs a fixed measure_dim, not 'auto'.")
         if any(isinstance(ranker, DensityRanker | NoveltyRanker | NSLCRanker) for ranker in rankers):
             learned.novelty_neighbors = learned.novelty_neighbors or 15
         if any(rankers):

@@ -20,6 +20,7 @@ from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.feedback.learner import Learner, Lesson
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.measures.pca import PCAMeasure
+from ribs_qdhf.measures.triplet import TripletMeasure
 from ribs_qdhf.pyribs_internals import asked_solutions, load_scheduler_state, scheduler_state
 from ribs_qdhf.rows import Rows, State, distinct, join, take
 from ribs_qdhf.schedulers.followers import EmitterKeeper, ResultKeeper
@@ -236,9 +237,11 @@ class LearningScheduler:
     def advice(self) -> Advice | None:
         """Says how good the measure is, whether more answers help, and how many axes the answers support.
 
-        It takes about as long as 20 fits from scratch. It is None until 20 random triplets are answered.
+        It takes about as long as a dozen fits from scratch. It is None until 20 random triplets are answered.
         """
-        return advise(self.judgments, self.learned_archive.measure_dim)
+        archive = self.learned_archive
+        axes: Any = "auto" if archive.free_axes else archive.measure_dim
+        return advise(self.judgments, axes, model=archive.model if self.history else None)
 
     def state_dict(self) -> State:
         """The search between two iterations. A fit in progress is stored as overdue, and starts again."""
@@ -309,7 +312,7 @@ class LearningScheduler:
 
     def _fit_if_due(self, batch: Rows, block: bool = False) -> None:
         due = [] if self._lesson else self._due()
-        # Until the first fit, principal components stand in, renewed at iterations 0, 1, 2, 4, 8...
+        # Until the first fit, the features alone give the measures, anew at iterations 0, 1, 2, 4, 8...
         renew = not self.history and (self.iteration.bit_count() <= 1 or len(self.learned_archive) < 3)
         if not (due or renew or self._lesson):
             return
@@ -335,7 +338,9 @@ class LearningScheduler:
         pool = join(self.learned_archive.data(self._judged_fields), batch)
         self._learner.catch_up()
         count = max(0, min(total_judgments, self.budget) - self.judgments_used)
-        return partial(self._learner.learn, self.learned_archive.model, pool, count)
+        # A judge that failed part of the way through has already given some of this fit's answers.
+        begun = max(0, self.judgments_used - (self.history[-1].judgments if self.history else 0))
+        return partial(self._learner.learn, self.learned_archive.model, pool, count, begun)
 
     def _adopt(self, lesson: Lesson, batch: Rows) -> Fit:
         before = len(self.learned_archive)
@@ -351,7 +356,8 @@ class LearningScheduler:
         archive = self.learned_archive
         if fitted is None:
             features = np.concatenate([archive.data("features"), batch["features"]])
-            archive.remeasure(PCAMeasure(archive.measure_dim).fit(features), batch["features"])
+            stand_in = TripletMeasure("auto") if archive.free_axes else PCAMeasure(archive.measure_dim)
+            archive.remeasure(stand_in.fit(features), batch["features"])
         else:
             archive.remeasure(fitted, batch["features"])
             archive.model = fitted

@@ -157,6 +157,7 @@ def _learning(old: Old, state: State, **options: Any) -> State:
         "floor": {"offered": 0, "best": np.empty(0)},
         "territory": {
             "ranks": False,
+            "axes": None,
             "improvement": {"cells": np.empty(0, np.uint64), "thresholds": np.empty(0)},
             "width": 0.0,
             "unchecked": 0,
@@ -168,7 +169,9 @@ def _learning(old: Old, state: State, **options: Any) -> State:
 
 
 def _spread(old: Old) -> State:
-    state = _learning(old, _with_capacity(old), selection=old["_selection"], learning_rate=1.0)
+    state = _learning(
+        old, _with_capacity(old), selection=old["_selection"], learning_rate=1.0, free_axes=False
+    )
     return state | {"draws": old["_draws"][: len(state["elites"]["index"])]}
 
 
@@ -216,15 +219,24 @@ def _projection(old: Old) -> State:
 
 
 def _triplet_fit(old: Old) -> State:
-    posterior = old["_best"]["posterior"]
-    return {
+    posterior, reach = old["_best"]["posterior"], np.full(len(old["mean_"]), np.inf)
+    few = {
         "tails": None,
-        "reach": np.full(len(old["mean_"]), np.inf),
+        "reach": reach,
         "bumps": old["_best"]["bumps"],
-        **_public(posterior, "projection", "error_rate", "variances", "evidence"),
+        "basis": None,
+        **_public(posterior, "projection", "variances", "evidence"),
+        "habits": _public(posterior, "error_rate"),
         "uncertainty": _public(posterior["laplace"], "_root", "_inverse", "log_determinant"),
         "contested_at": old["_contested_at"],
     }
+    return {"few": few, "blend": None, "reach": reach, "lead": 0.0, "habits": few["habits"]}
+
+
+def _triplet_model(old: Old) -> State:
+    state = _model(("measure_dim", "error_rate", "sparse", "nonlinear"), _triplet_fit, old)
+    state["options"]["decisive"] = True
+    return state
 
 
 def _generator(old: Old) -> State:
@@ -323,7 +335,7 @@ _CLASSES: dict[str, tuple[str, str | None, Callable[[Old], State]]] = {
     "measures.triplet:TripletMeasure": (
         "triplet measure",
         "_contested_at",
-        partial(_model, ("measure_dim", "error_rate", "sparse", "nonlinear"), _triplet_fit),
+        _triplet_model,
     ),
     "measures.hinge:HingeTripletMeasure": (
         "hinge measure",

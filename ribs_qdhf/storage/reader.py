@@ -183,6 +183,9 @@ class Reader:
         if declared.state_dict and declared.load_state_dict:
             blank = declared.state_dict(target)
             state = self.decode(node["state"], blank) if state is None else state
+            if declared.is_checked and hasattr(target, "take_shape_of"):
+                target.take_shape_of(state)
+                blank = declared.state_dict(target)
             if declared.is_checked:
                 _check_like(state, blank, tag)
             declared.load_state_dict(target, state)

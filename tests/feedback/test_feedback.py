@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import distance
 
-from ribs_qdhf import DistanceJudge, Judgments, NoisyJudge, advise
+from ribs_qdhf import DistanceJudge, Judgments, NoisyJudge, TripletMeasure, advise
+from ribs_qdhf.experiments.run import Run
+from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.feedback.triplet_choice import TripletDeck, most_informative
 
 
@@ -82,3 +84,61 @@ def test_advice_does_not_ask_for_more_when_nearly_all_are_predicted(judged):
         advice = advice_on(judged, 1, count, width=3)
         assert advice.accuracy <= 0.98 or advice.more_answers_help is False
     assert advice.accuracy > 0.98
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_advice_on_a_flawless_judge_with_five_axes_says_nothing_false(judged, seed):
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(400, 8))
+    truth = features @ np.linalg.qr(rng.normal(size=(8, 5)))[0]
+    advice = advise(Judgments.about(features, judged(truth, 400, seed=seed), np.zeros(400)))
+    assert advice.axes in (None, 4, 5, 6)
+    assert advice.judge_error_rate < 0.05
+    assert advice.accuracy_by_axes[5] > advice.accuracy + 0.1
+
+
+def test_advice_says_what_it_cannot_tell_yet(judged):
+    advice = advice_on(judged, 4, 60, flipped=0.1, width=100)
+    assert (advice.axes, advice.judge_error_rate) == (None, None)
+    assert advice.more_answers_help is not False
+    assert "don't yet show how many axes" in str(advice)
+
+
+def test_advice_sets_the_measure_beside_plain_distance(judged):
+    features = np.random.default_rng(0).normal(size=(300, 60))
+    answers = Judgments.about(features, judged(features, 200, flipped=0.1), np.zeros(200))
+    fixed, free = advise(answers), advise(answers, "auto")
+    assert fixed.plain_accuracy == free.plain_accuracy == pytest.approx(answers.agreement(features).mean())
+    assert fixed.favoured_side is None  # These answers were put in order.
+    assert fixed.accuracy < 0.7 < free.accuracy
+    assert f"plain distance between the features {free.plain_accuracy:.0%}" in str(free)
+    assert free.more_answers_help is not False  # It has hardly begun to leave plain distance.
+
+
+@pytest.mark.parametrize("rate", [0, 0.2])
+def test_the_error_rate_is_right_with_wide_features(judged, rate):
+    rng = np.random.default_rng(0)
+    latent = rng.normal(size=(1000, 10))
+    features = latent @ rng.normal(size=(10, 400)) + rng.normal(size=(1000, 400))
+    triplets = judged(latent[:, :2], 1000, flipped=rate)
+    assert TripletMeasure().fit(features, triplets).error_rate_ == pytest.approx(rate, abs=0.05)
+    advice = advise(Judgments.about(features, triplets, np.zeros(1000)), "auto")
+    assert advice.judge_error_rate == pytest.approx(rate, abs=0.05)
+
+
+@pytest.mark.parametrize(("answer", "side"), [(0, "first"), (1, "second")])
+def test_advice_warns_of_a_judge_that_always_picks_one_side(arm, answer, side):
+    scheduler = arm.scheduler(
+        judge=lambda reference, *_: np.full(len(reference["solution"]), answer), budget=200
+    )
+    advice = arm.drive(scheduler).advice()
+    assert advice.favoured_side == side
+    assert f"always picks the {side}" in str(advice)
+
+
+def test_advice_describes_the_runs_own_measure(arm, agreement):
+    for seed in range(3):
+        settings = Settings.for_task(arm.task, method="qdhf-paper", judgments=200, iterations=100, seed=seed)
+        run = Run(arm.task, settings).finish()
+        low, high = run.search.scheduler.advice().interval
+        assert low < agreement(*run.archive.data(["measures", "endpoint"], "tuple")) < high

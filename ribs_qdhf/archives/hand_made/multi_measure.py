@@ -276,6 +276,10 @@ def _checked_members(archives: Mapping[str, ArchiveBase]) -> dict[str, ArchiveBa
             raise TypeError(f"Member {name!r} must be a pyribs archive, but got {member!r}.")
         if isinstance(member, MultiMeasureArchive):
             raise TypeError(f"Member {name!r} is itself a MultiMeasureArchive. Pass its members instead.")
+        if getattr(member, "free_axes", False):
+            raise ValueError(
+                f"Member {name!r} needs a fixed measure_dim, as the members' measures lie side by side."
+            )
         if names.setdefault(id(member), name) != name:
             raise ValueError(f"Members {names[id(member)]!r} and {name!r} are the same archive.")
     if not any(map(stores_solutions, archives.values())):

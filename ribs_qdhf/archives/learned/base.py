@@ -37,6 +37,7 @@ class LearnedArchiveBase(ArchiveBase):
 
     Attributes:
         feature_dim: The number of features.
+        free_axes: Whether the number of measures is the model's to choose, and may change at a fit.
         model: The measure model. A fit replaces it with a fitted copy.
         reserve: Displaced elites, which are offered again when the measures change.
         novelty_neighbors: If not 0, :meth:`add` also reports on this many nearest elites, as pyribs' novelty,
@@ -47,6 +48,7 @@ class LearnedArchiveBase(ArchiveBase):
     learning_rate: Any
     qd_score_offset: Any
     _selection: str
+    free_axes = False
     novelty_neighbors = 0
     _batch: tuple[np.ndarray, np.ndarray] | None = None  # Features, and their measures.
 
@@ -62,18 +64,34 @@ class LearnedArchiveBase(ArchiveBase):
     ) -> None:
         if model is not None and not isinstance(model, MeasureModel):
             raise TypeError(f"A measure model needs fit() and transform(), but got {model!r}.")
-        if getattr(model, "measure_dim", self.measure_dim) != self.measure_dim:
-            raise ValueError(f"The model's measure_dim must be the archive's, {self.measure_dim}.")
+        if not self.free_axes and getattr(model, "measure_dim", self.measure_dim) != self.measure_dim:
+            raise ValueError(
+                f"The model's measure_dim must be the archive's, {self.measure_dim}. "
+                "For a model that chooses its own, use a SpreadArchive with measure_dim='auto'."
+            )
         self._layout = layout_of(self)
         self.feature_dim = self._layout["features"][0][0]
-        self.model: MeasureModel = TripletMeasure(self.measure_dim) if model is None else model
+        self.model: MeasureModel = (
+            TripletMeasure("auto" if self.free_axes else self.measure_dim, decisive=True)
+            if model is None
+            else model
+        )
         self.reserve = Reserve(
             self._elites(), check_count("reserve", capacity if reserve is None else reserve, minimum=0)
         )
         self._floor = QualityFloor(quality, threshold_min, self.qd_score_offset, capacity)
-        self._territory = Territory(capacity, float(self.learning_rate), float(threshold_min))
+        self._territory = Territory(capacity, float(self.learning_rate), float(threshold_min), self.free_axes)
         self._align = align
-        self._encoder = Encoder.random(self.feature_dim, self.measure_dim, seed)
+        self._encoder = (
+            Encoder.plain(self.feature_dim, seed)
+            if self.free_axes
+            else Encoder.random(self.feature_dim, self.measure_dim, seed)
+        )
+
+    @property
+    def encoder(self) -> Encoder:
+        """What :meth:`encode` applies: the fitted model, then a shift and a turn."""
+        return self._encoder
 
     def encode(self, features: ArrayLike) -> np.ndarray:
         """Returns the current ``(n, measure_dim)`` measures of ``(n, feature_dim)`` features."""
@@ -100,8 +118,10 @@ class LearnedArchiveBase(ArchiveBase):
             features: ``(n, feature_dim)`` of solutions about to be added, for which to leave room.
         """
         sample = self._sample(features)
-        encoder = Encoder.around(fitted, sample, self.measure_dim)
-        if self._align:
+        encoder = Encoder.around(fitted, sample, None if self.free_axes else self.measure_dim)
+        if self._align and self.free_axes:
+            encoder = encoder if self._encoder.model is None else encoder.steadied_by(self._encoder, sample)
+        elif self._align:
             encoder = encoder.turned_to(None if self._encoder.model is None else self._encoder, sample)
         self._switch_to(encoder, sample)
 
@@ -230,7 +250,9 @@ class LearnedArchiveBase(ArchiveBase):
         return self._encode(features, self._encoder)
 
     def _encode(self, features: np.ndarray, encoder: Encoder) -> np.ndarray:
-        return check_array("measures", encoder(features), (self.measure_dim,), dtype=self.dtypes["measures"])
+        return check_array(
+            "measures", encoder(features), encoder.frame.shape[1:], dtype=self.dtypes["measures"]
+        )
 
     def _elites(self) -> Rows:
         return self.data([name for name in self.field_list if name != "index"])
@@ -253,6 +275,7 @@ class LearnedArchiveBase(ArchiveBase):
         elites = slice(len(self))
         self._territory.remeasure(held["objective"][elites], before[elites], held["measures"][elites], seen)
         self._encoder = encoder
+        self._make_room_for(seen.shape[1])
         self._reinsert(held)
 
     def _reinsert(self, held: Rows) -> None:
@@ -287,6 +310,9 @@ class LearnedArchiveBase(ArchiveBase):
 
     def _clear_elites(self) -> None:
         raise NotImplementedError
+
+    def _make_room_for(self, axes: int) -> None:
+        """Prepares to hold this many measures. It may drop the elites and the reserve."""
 
     def _cover(self, measures: np.ndarray) -> None:
         """Sets the bounds, if there are any, around ``measures``."""

@@ -6,10 +6,18 @@ import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
 from ribs_qdhf.measures.base import MeasureModel, numerical_jacobian
+from ribs_qdhf.measures.whole import MAX_AXES
 from ribs_qdhf.rows import State
-from ribs_qdhf.validation import check_array
+from ribs_qdhf.validation import check_array, check_count
 
 _OUTLIER_RATIO = 100
+_ALIKE = 0.8  # The ratio of two axes' spreads from which either may come first.
+_ALIGNED = 6  # Of the leading axes, where their number is free.
+
+
+def check_axes(count: int) -> int:
+    """Refuses a number of axes that an archive with ``measure_dim="auto"`` does not take."""
+    return check_count("The number of learned axes", count, maximum=2 * MAX_AXES)
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,19 @@ class Encoder:
         return cls(None, np.zeros(feature_dim), frame)
 
     @classmethod
-    def around(cls, model: MeasureModel, features: np.ndarray, measure_dim: int) -> "Encoder":
-        """Centres the measures of ``features``, far outliers aside, and scales them to a mean square of 1."""
+    def plain(cls, feature_dim: int, seed: int | None) -> "Encoder":
+        """Keeps the features' own distances, until there is a model. Past MAX_AXES, it nearly does."""
+        if feature_dim > MAX_AXES:
+            return cls.random(feature_dim, MAX_AXES, seed)
+        return cls(None, np.zeros(feature_dim), np.eye(feature_dim))
+
+    @classmethod
+    def around(cls, model: MeasureModel, features: np.ndarray, measure_dim: int | None) -> "Encoder":
+        """Centres the measures of ``features``, far outliers aside, and scales them to a mean square of 1.
+
+        With None for ``measure_dim``, there are as many as the model gives.
+        """
+        measure_dim = measure_dim or check_axes(np.shape(model.transform(features[:1]))[-1])
         plain = cls(model, np.zeros(measure_dim), np.eye(measure_dim))
         measures = plain(features)
         offsets = np.linalg.norm(measures - np.median(measures, axis=0), axis=1)
@@ -63,6 +82,17 @@ class Encoder:
         else:
             turn = orthogonal_procrustes(measures, previous(features))[0]
         return replace(self, frame=self.frame @ turn)
+
+    def steadied_by(self, previous: "Encoder", features: np.ndarray) -> "Encoder":
+        """Like :meth:`turned_to`, but keeps the axes' order: only those about equally spread are mixed."""
+        measures, before = self(features)[:, :_ALIGNED], previous(features)[:, :_ALIGNED]
+        spreads, frame, start = measures.std(axis=0)[: before.shape[1]], self.frame.copy(), 0
+        while start < len(spreads):
+            group = slice(
+                start, start := start + np.cumprod(spreads[start:] >= _ALIKE * spreads[start]).sum()
+            )
+            frame[:, group] = frame[:, group] @ orthogonal_procrustes(measures[:, group], before[:, group])[0]
+        return replace(self, frame=frame)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         if len(features) == 0:

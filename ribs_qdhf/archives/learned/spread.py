@@ -7,9 +7,13 @@ from numpy.typing import ArrayLike
 
 from ribs_qdhf.archives.capacity_archive import CapacityArchive
 from ribs_qdhf.archives.learned.base import LearnedArchiveBase, with_features
+from ribs_qdhf.archives.learned.encoder import Encoder, check_axes
 from ribs_qdhf.archives.learned.quality_floor import DEFAULT_QUALITY
+from ribs_qdhf.archives.learned.reserve import Reserve
 from ribs_qdhf.archives.sampling import check_sample, frontier_chances, roulette
 from ribs_qdhf.measures.base import MeasureModel
+from ribs_qdhf.measures.triplet import is_auto
+from ribs_qdhf.measures.whole import MAX_AXES
 from ribs_qdhf.neighbors import PointTree, Spacing
 from ribs_qdhf.rows import Rows, State, take
 from ribs_qdhf.validation import check_array, check_count
@@ -26,7 +30,8 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
     Args:
         feature_dim: The number of features per solution.
         capacity: The most elites.
-        measure_dim: The number of learned axes.
+        measure_dim: The number of learned axes. With ``"auto"`` there are as many as the answers and features
+            support, the most telling first, and the attribute changes with each fit.
         model: The measure model. The default is a :class:`TripletMeasure`.
         selection: How :meth:`sample_elites` draws. ``"frontier"`` takes the best elite of each region of up
             to 48, and favours those that have room around them and have seldom been drawn. ``"uniform"``
@@ -49,7 +54,7 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         *,
         feature_dim: int,
         capacity: int = 2500,
-        measure_dim: int = 2,
+        measure_dim: int | Literal["auto"] = 2,
         model: MeasureModel | None = None,
         selection: Literal["frontier", "uniform"] = "frontier",
         align: bool = True,
@@ -60,11 +65,16 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         **options: Any,
     ) -> None:
         capacity = check_count("capacity", capacity, maximum=MAX_CAPACITY)
-        measure_dim = check_count("measure_dim", measure_dim)
+        self.free_axes = is_auto(measure_dim)
+        axes = (
+            min(check_count("feature_dim", feature_dim), MAX_AXES)
+            if self.free_axes
+            else check_count("measure_dim", measure_dim)
+        )
         if selection not in ("frontier", "uniform"):
             raise ValueError(f"selection must be 'frontier' or 'uniform', but got {selection!r}.")
         CapacityArchive.__init__(
-            self, capacity=capacity, measure_dim=measure_dim, **with_features(feature_dim, options)
+            self, capacity=capacity, measure_dim=axes, **with_features(feature_dim, options)
         )
         self._known_spacing: Spacing | None = None
         self._draws = np.zeros(capacity)
@@ -120,15 +130,24 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
     def state_dict(self) -> State:
         """The elites, how often each was drawn, the models and the reserve."""
         state = self._learning_state(super().state_dict())
-        state["options"]["learning_rate"] = self.learning_rate
+        state["options"] |= {"learning_rate": self.learning_rate, "free_axes": self.free_axes}
         return state | {"draws": self._draws[: len(self)]}
 
     @classmethod
     def blank_for(cls, state: State) -> Self:
         options = cls._learning_options(state, cls._options_for(state))
+        if state["options"]["free_axes"]:
+            options["measure_dim"] = "auto"
         return cls(learning_rate=state["options"]["learning_rate"], **options)
 
+    def take_shape_of(self, state: State) -> None:
+        """Makes room for as many measures as a state that is about to be loaded has."""
+        if self.free_axes:
+            self._make_room_for(check_axes(state["elites"]["measures"].shape[1]))
+            self._encoder = Encoder.from_state(state["encoder"], self.feature_dim, self.measure_dim)
+
     def load_state_dict(self, state: State) -> None:
+        self.take_shape_of(state)
         super().load_state_dict(state)
         self._draws[: len(self)] = check_array("draws", state["draws"], (), rows=len(self))
         self._known_spacing = None
@@ -163,6 +182,12 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
 
     def _fill(self, rows: Rows) -> np.ndarray:
         return self._offer(rows)[0]
+
+    def _make_room_for(self, axes: int) -> None:
+        if axes != self.measure_dim:
+            self._start_anew_with(axes)
+            self._known_spacing = None
+            self.reserve = Reserve(self._elites(), self.reserve.capacity)
 
     def _clear_elites(self) -> None:
         self._store.clear()

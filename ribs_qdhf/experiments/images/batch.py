@@ -59,7 +59,7 @@ def run_prompts(
     for prompt in prompts:
         first.check_prompt(prompt)  # Now, and not hours into the batch.
     settings = Settings.for_task(first, **overrides)
-    check_all_used(first, {**overrides, "dims": None})  # The baselines use dims in any case.
+    check_all_used(first, {**overrides, "dims": None, "capacity": None})  # The baselines use those.
     other = None if other_model is None else first.load_similarity(other_model)
 
     with creation.locked(folder):

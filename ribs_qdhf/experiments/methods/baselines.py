@@ -1,6 +1,5 @@
 """Best-of-n: spend the whole budget on random solutions, and keep the best."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -14,7 +13,7 @@ from ribs_qdhf.experiments.methods.parts import Method, Parts
 from ribs_qdhf.experiments.methods.search import Search
 from ribs_qdhf.experiments.tasks import initial_solutions
 from ribs_qdhf.rows import State
-from ribs_qdhf.validation import check_array, check_dims
+from ribs_qdhf.validation import check_array
 
 
 class RandomEmitter(EmitterBase):
@@ -86,8 +85,7 @@ class RandomEmitter(EmitterBase):
 
 def best_of_n(parts: Parts, candidates: int = 1) -> Search:
     """Keeps as many solutions as a learned archive could hold."""
-    check_dims(dims := parts.use("dims"))
-    archive = DistinctPopulation(capacity=math.prod(dims), measure_dim=0, **parts.archive_options())
+    archive = DistinctPopulation(capacity=parts.capacity(), measure_dim=0, **parts.archive_options())
     emitter = RandomEmitter(
         archive, parts.task, parts.initial, parts.use("batch_size"), candidates, parts.seed()
     )

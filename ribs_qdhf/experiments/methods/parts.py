@@ -106,18 +106,25 @@ class Parts:
         dims = grid_shape(self.task, measure)
         return kind(dims=dims, ranges=self.task.measure_ranges[measure], **self.archive_options(), **options)
 
+    def capacity(self) -> int:
+        """The most elites that a learned archive holds."""
+        if (dims := self.use("dims")) is None:
+            return self.use("capacity")
+        check_dims(dims)
+        return math.prod(dims)
+
     def spread(self, **options: Any) -> SpreadArchive:
         """Our archive for learned measures."""
         dims = self.use("dims")
-        check_dims(dims)
-        chosen = {"capacity": math.prod(dims), "measure_dim": len(dims), "quality": self.use("quality")}
+        axes = getattr(options.get("model"), "measure_dim", "auto") if dims is None else len(dims)
+        chosen = {"capacity": self.capacity(), "measure_dim": axes, "quality": self.use("quality")}
         if (floor := self.use("min_objective")) is not None:
             chosen["threshold_min"] = floor
         return SpreadArchive(**{**chosen, **self.archive_options(learned=True), **options})
 
     def paper_grid(self, model_class: type) -> LearnedMeasureArchive:
         """The QDHF paper's archive: bounds that stay as each fit sets them, no reserve and no floor."""
-        dims = self.use("dims")
+        dims = (math.isqrt(self.capacity()),) * 2 if self.use("dims") is None else self.use("dims")
         model = model_class(len(dims), seed=self.seed())
         options = self.archive_options(learned=True)
         return LearnedMeasureArchive(

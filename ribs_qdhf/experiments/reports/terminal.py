@@ -26,6 +26,8 @@ def print_scores(run: Run, console: Console) -> None:
             console.print(
                 "There were no answers to learn from, so the measures come from the features alone."
             )
+        elif not run.advice:
+            console.print("There are too few answers yet to say how good the measure is.")
     if run.advice:
         console.print(str(run.advice), soft_wrap=False)
 

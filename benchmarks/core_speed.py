@@ -9,7 +9,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 from ribs.archives import GridArchive
 from ribs.emitters import GaussianEmitter
 from ribs.schedulers import Scheduler
@@ -104,38 +103,6 @@ def processes():
     )
 
 
-def fits():
-    stock = quickest(stock_run)
-    rng = np.random.default_rng(0)
-    features = rng.normal(size=(10_000, 40)) @ rng.normal(size=(40, 512)) + 3 * rng.normal(size=(10_000, 512))
-    truth = {"truth": features @ rng.normal(size=(512, 2))}
-    judge = ribs_qdhf.NoisyJudge(ribs_qdhf.DistanceJudge("truth"), 0.1, seed=0)
-
-    def through_the_scheduler(count):
-        archive = ribs_qdhf.SpreadArchive(
-            solution_dim=1, feature_dim=512, extra_fields={"truth": ((2,), float)}
-        )
-        emitter = GaussianEmitter(archive, sigma=1, initial_solutions=features[:2500, :1])
-        scheduler = ribs_qdhf.QDHFScheduler(
-            archive, [emitter], judge=judge, budget=count, schedule=[0], seed=0
-        )
-        scheduler.ask()
-        scheduler.tell(None, features[:2500], truth=truth["truth"][:2500])
-
-    rows = []
-    for count in (2500, 10_000, 40_000):
-        triplets = rng.integers(len(features), size=(count, 3))
-        items = [{"solution": column, "truth": truth["truth"][column]} for column in triplets.T]
-        judgments = ribs_qdhf.Judgments.about(features, triplets, judge(*items)).decided()
-        times = [
-            quickest(ribs_qdhf.TripletMeasure().fit, features, judgments.ordered(), repeats=2),
-            quickest(through_the_scheduler, count, repeats=2),
-        ]
-        rows.append([f"{count:,}", *(f"{took:.2f} s ({took / stock:.1f} stock runs)" for took in times)])
-    print_markdown(["Judgments", "`TripletMeasure.fit`", "A scheduler's fit that also asks them all"], rows)
-
-
 if __name__ == "__main__":
     processes()
     whole_runs()
-    fits()

@@ -108,7 +108,9 @@ class Participant:
         while True:
             self.woken.clear()
             sent = self.outbox.copy()
-            body = json.dumps({"name": self.name, "moves": [move for move, _ in sent]})
+            body = json.dumps(
+                {"participant": self.name, "name": self.name, "moves": [move for move, _ in sent]}
+            )
             if reply := await self.browser.request("api/sync", body.encode()):
                 self.state = json.loads(reply)
                 assert not self.state["refused"]
@@ -196,7 +198,11 @@ async def study(options, folder):
         caught_up = acknowledged() + sum(len(person.outbox) + 1 for person in people)
         await until(lambda: acknowledged() > caught_up)
         outage = killed, time.monotonic()
-        await asyncio.gather(taking_part, server.wait())
+        await taking_part
+        while b"Ctrl-C" not in (line := await server.stdout.readline()):
+            assert line, "The run failed."
+        server.terminate()
+        await server.wait()
     finally:
         with suppress(ProcessLookupError):
             server.kill()
@@ -249,9 +255,7 @@ def main():
     for label, some in (("", timings), (", during a fit", [timing for timing in timings if timing.fitting])):
         describe(f"To next triplet{label}", [timing.next_shown - timing.given for timing in some])
         describe(f"To acknowledgement{label}", [timing.acknowledged - timing.given for timing in some])
-    sys.exit(
-        bool(lost or extra or questions > options.judgments or summary["judgments"] != options.judgments)
-    )
+    sys.exit(bool(lost or extra or not summary["judgments"] == questions >= options.judgments))
 
 
 if __name__ == "__main__":

@@ -62,9 +62,7 @@ def store(folder, scale):
     with AnswerStore(path) as file:
         file.sync_every_commit()
         yield "Commit one answer", seconds(lambda: file.add(answers[:1]), 50)
-        yield "Read its judgments", seconds(lambda: (file.add(answers[:1]), file.judgments()), 3)
-        judgments = file.judgments()
-        yield "Weigh them, before a fit", seconds(lambda: (file.add(answers[:1]), file.weigh(judgments)), 3)
+        yield "Read and weigh its judgments", seconds(lambda: (file.add(answers[:1]), file.judgments()), 3)
 
 
 def crowd(folder, scale):
@@ -99,6 +97,10 @@ def gallery(folder, scale):
                 click = f"document.querySelector('{control}').click()"
                 painted = "new Promise((r) => requestAnimationFrame(() => setTimeout(r)))"
                 yield f"Gallery: {label}", seconds(lambda c=click, p=painted: page.evaluate(f"{c}; {p}"))
+        yield "Gallery: export the file", seconds(lambda: site.export(folder / "gallery.html"))
+        with new_page() as page:
+            address = (folder / "gallery.html").as_uri()
+            yield "Gallery: open that file", seconds(lambda: (page.goto(address), until(page, complete)))
         with httpx.Client(base_url=site.url, trust_env=False, timeout=60) as client:
             yield "Gallery: download the answers", seconds(lambda: client.get("answers.csv"))
 
@@ -110,7 +112,7 @@ def blind(folder, scale):
         site._votes._read("PRAGMA synchronous = OFF")
         for pair in site._pairs:
             for person in range(PEOPLE * scale):
-                site._votes.add(pair, f"person {person}", site.names, "a", "a", "neither")
+                site._votes.add(pair, f"person {person}", ("A", "B"), "a", "a", "neither")
         site._votes.sync_every_commit()
         yield "Blind study: the results", seconds(lambda: client.get(site.url + "api/results"), 5)
         with new_page() as page:

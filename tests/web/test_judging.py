@@ -1,5 +1,6 @@
 """The judging server, through HTTP."""
 
+import asyncio
 import csv
 import io
 import socket
@@ -12,6 +13,7 @@ import httpx
 import pytest
 
 from ribs_qdhf.answers.store import AnswerStore
+from ribs_qdhf.web.judging.group_commit import GroupCommit
 
 
 def test_candidates_come_in_random_order_and_answers_are_put_back_in_order(study):
@@ -289,3 +291,20 @@ def test_without_the_extra_the_error_names_it_and_crowd_work_still_imports():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout == "ok\n"
     assert "ribs-qdhf[web]" in result.stderr
+
+
+def test_answers_that_arrive_together_share_a_commit_and_its_failure():
+    commits = []
+
+    def commit(answers):
+        commits.append(answers)
+        if "bad" in answers:
+            raise OSError
+
+    async def arrive(*answers):
+        return await asyncio.gather(*(group.add([each]) for each in answers), return_exceptions=True)
+
+    group = GroupCommit(commit)
+    assert list(map(type, asyncio.run(arrive("a", "bad")))) == [OSError, OSError]
+    assert asyncio.run(arrive("a", "b")) == [None, None]
+    assert commits == [["a", "bad"], ["a", "b"]]

@@ -13,7 +13,7 @@ from ribs_qdhf.answers.answer import Answer, Triplet, question_of
 from ribs_qdhf.answers.exhibits import Item
 from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.web.judging.announcer import Announcer
-from ribs_qdhf.web.judging.participant import Card, ParticipantCards
+from ribs_qdhf.web.judging.participant import Card, Key, ParticipantCards
 
 HAND_SIZE = 2
 _UNDO_AHEAD = 5  # How many earlier cards a page is sent, so that it can undo without waiting.
@@ -51,7 +51,8 @@ class Dealer:
         self._answerers: dict[Triplet, list[tuple[str, int]]] = {}  # Whose answers stand, and their showings.
         self._free: set[Triplet] = set()
         self._last_read = 0
-        self._read_store()
+        for answer in self._unread():
+            self._note(answer)
 
     @property
     def answered(self) -> int:
@@ -147,46 +148,54 @@ class Dealer:
                 cards.hand.append(card)
             return cards.hand[:HAND_SIZE]
 
-    def answer(self, participant: str, card: Card, choice: int) -> None:
-        """Commits an answer, unless this participant's answer to the card already stands."""
+    def take(self, moves: Iterable[Answer]) -> None:
+        """Commits answers, and undos, which have no choice. One that is already in effect is passed over."""
         with self._changed:
-            cards, question = self._participants[participant], card.key[0]
-            was_open, was_waiting = question not in self._answerers, bool(self._pending)
-            if card.key not in cards.answered:
-                self._commit(Answer(card.triplet, choice, participant, card.showing))
-            cards.hand = [held for held in cards.hand if held.key != card.key]
-            if self._pending.pop(question, None) is None and was_open and self._pending:
-                self._pending.popitem(last=False)  # An answer from before a restart takes its place.
+            stands: dict[tuple[str, Key], bool] = {}
+            changes = []
+            for move in moves:
+                card, is_answer = Card(move.triplet, move.showing), move.choice is not None
+                stood = stands.get((move.participant, card.key), self.has_answered(move.participant, card))
+                if stood != is_answer and (is_answer or self._can_show(card)):
+                    stands[move.participant, card.key] = is_answer
+                    changes.append(move)
+            self._store.add(changes)
+            was_waiting = bool(self._pending)
+            for change in self._unread():
+                self._follow(change)
             if was_waiting and not self._pending:
                 self._paused_at = time.monotonic()
                 self._changed.notify_all()
                 if not self.wanted:
                     self.announcer.ring()
 
-    def undo(self, participant: str, card: Card) -> None:
-        """Takes an answer back, and puts its card on the participant's screen again."""
-        with self._changed:
-            cards, question = self._participants[participant], card.key[0]
-            if card.key not in cards.answered or not self._can_show(card):
-                return
-            self._commit(Answer(card.triplet, None, participant, card.showing))
+    def _unread(self) -> Iterable[Answer]:
+        rows = self._store.history(self._last_read)
+        self._last_read = max(rows, default=self._last_read)
+        return rows.values()
+
+    def _note(self, answer: Answer) -> None:
+        triplet, choice, participant, showing = answer
+        self._participants[participant].note(Card(triplet, showing), choice)
+        question, answerer = question_of(triplet), (participant, showing)
+        others = [each for each in self._answerers.pop(question, ()) if each != answerer]
+        if standing := others + [answerer] * (choice is not None):
+            self._answerers[question] = standing
+
+    def _follow(self, answer: Answer) -> None:
+        """Notes an answer that has just been stored, and what it means for the round and for their hand."""
+        card, cards = Card(answer.triplet, answer.showing), self._participants[answer.participant]
+        question = card.key[0]
+        was_open = question not in self._answerers
+        self._note(answer)
+        cards.hand = [held for held in cards.hand if held.key != card.key]
+        if answer.choice is None:
             cards.undone.add(card.key)
             cards.hand.insert(0, card)
             if question not in self._answerers and question not in self._free:
                 self._pending[question] = True
-
-    def _commit(self, answer: Answer) -> None:
-        self._store.add([answer])
-        self._read_store()
-
-    def _read_store(self) -> None:
-        for number, (triplet, choice, participant, showing) in self._store.history(self._last_read).items():
-            self._participants[participant].note(Card(triplet, showing), choice)
-            question, answerer = question_of(triplet), (participant, showing)
-            others = [each for each in self._answerers.pop(question, ()) if each != answerer]
-            if standing := others + [answerer] * (choice is not None):
-                self._answerers[question] = standing
-            self._last_read = number
+        elif self._pending.pop(question, None) is None and was_open and self._pending:
+            self._pending.popitem(last=False)  # An answer from before a restart takes its place.
 
     def _announce(self) -> None:
         self.announcer.ring()

@@ -7,8 +7,10 @@ from typing import Any, Literal
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
+from ribs_qdhf.answers.answer import Answer
 from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.web.judging.dealer import Dealer
+from ribs_qdhf.web.judging.group_commit import GroupCommit
 from ribs_qdhf.web.judging.participant import Card
 from ribs_qdhf.web.server.links import Links
 from ribs_qdhf.web.server.renderer import Renderer
@@ -70,6 +72,7 @@ def judging_routes(
     """The routes that a participant needs. ``about()`` is added to each reply."""
     router = APIRouter()
     router.get("/")(page("judge"))
+    commits = GroupCommit(dealer.take)
 
     def describe(participant: str, card: Card) -> dict[str, Any]:
         return {
@@ -84,15 +87,15 @@ def judging_routes(
 
     @router.post("/api/sync")
     async def sync(request: Sync) -> Response:
-        participant, refused, rings = request.participant, 0, dealer.announcer.rings
+        participant, rings = request.participant, dealer.announcer.rings
         request.introduce(store)
-        for move in request.moves:
-            if (card := tickets.read(participant, move.ticket)) is None:
-                refused += 1
-            elif move.choice is None:
-                dealer.undo(participant, card)
-            else:
-                dealer.answer(participant, card, move.choice)
+        moves = [
+            Answer(card.triplet, move.choice, participant, card.showing)
+            for move in request.moves
+            if (card := tickets.read(participant, move.ticket))
+        ]
+        if moves:
+            await commits.add(moves)
         hand, on_screen = dealer.hand(participant), tickets.read(participant, request.on_screen)
         for card in hand:
             for item in filter(None, map(dealer.item, card.triplet)):
@@ -102,7 +105,7 @@ def judging_routes(
             "past": [describe(participant, card) for card in dealer.past(participant)],
             "answered_elsewhere": on_screen is not None and dealer.has_answered(participant, on_screen),
             "rings": rings,
-            "refused": refused,
+            "refused": len(request.moves) - len(moves),
             **dealer.progress(participant),
         }
         return data(reply | about())

@@ -38,7 +38,7 @@ let lastFocus = null; // The candidate that had the focus before a pause hid it.
 let deafUntil = 0;
 
 /** Then ↓ reads on, and does not answer. */
-const textGoesOn = () => Boolean($("#triplet .text")) && document.documentElement.scrollHeight > innerHeight + 1;
+const isLongText = () => $("#triplet").matches(".long");
 
 export function showWords({ title, question, legend }) {
   for (const [id, text] of Object.entries({ title, question, legend })) setText($(`#${id}`), text);
@@ -65,7 +65,7 @@ export async function present(card) {
   $("#triplet").ariaBusy = "false";
   $("#triplet").dataset.card = card.id;
   $("#spoken").textContent = `Reference: ${described[0]}. A: ${described[1]}. B: ${described[2]}.`;
-  setText($("#cant-tell kbd"), textGoesOn() ? "?" : "↓");
+  setText($("#cant-tell kbd"), isLongText() ? "?" : "↓");
   scrollTo(0, 0);
   shown = card;
 }
@@ -109,7 +109,7 @@ export function listen(choose, undo) {
   }
   addEventListener("keydown", (event) => {
     if ($("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key === "ArrowDown" && textGoesOn()) return;
+    if (event.key === "ArrowDown" && isLongText()) return;
     const id = KEYS[event.key.toLowerCase()];
     if (id || (event.repeat && event.key === "Enter")) event.preventDefault();
     if (id && !event.repeat) act(id);

@@ -104,12 +104,19 @@ export function load(url) {
   return drawing;
 }
 
+/** A line of code that wraps goes on to the right of its own indentation. */
+function codeLine(text) {
+  const line = element("span", {}, text), indentation = text.match(/^[ \t]*/)[0].replaceAll("\t", "    ").length;
+  line.style.setProperty("--hang", `${Math.min(indentation + 6, 18)}ch`);
+  return line;
+}
+
 export function draw(frame, drawing, description = "") {
   const { text, width, address } = drawing, indented = /^[ \t]+\S/m.test(text);
   frame.replaceChildren(
     text === undefined
       ? element("img", { src: address, alt: description, className: width < 100 ? "pixels" : "", draggable: false, decoding: "sync" })
-      : element("span", { className: indented ? "text code" : "text" }, text),
+      : element("span", { className: indented ? "text code" : "text" }, ...(indented ? text.split(/(?<=\n)/).map(codeLine) : [text])),
   );
 }
 

@@ -69,7 +69,7 @@ def read_csv(
             header, separator, _ = found
         elif is_header(row):
             header = tuple(row)
-        elif any(cells := [cell.strip() for cell in row]):
+        elif any(cells := [cell.strip() for cell in row]) and not cells[0].startswith(("```", "sep=")):
             yield line, header, cells
 
 

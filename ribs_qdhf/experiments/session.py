@@ -181,8 +181,8 @@ def _build(manifest: Manifest, task: FullTask, store: AnswerStore, options: Opti
     if manifest.settings.judge == "web":
         if options.people is None:
             raise ValueError("This run is judged by people: continue it with `qdhf resume`.")
-        if manifest.settings.noise:
-            raise ValueError("--noise simulates a judge's mistakes. People's answers are never flipped.")
+        if manifest.settings.noise and not (manifest.folder / files.CHECKPOINT).exists():
+            raise ValueError("--noise simulates a judge's mistakes. It is not for people's answers.")
         judge = stack.enter_context(options.people(task, store, manifest))
     else:
         judge = machine_judge(task, store, manifest)

@@ -47,6 +47,7 @@ SAVED_AS = {
         + lines(rows, "h,crowd,{},,,{}")
     ),
     "joined": lambda rows: "".join("\ufeffid,answer\n" + lines(part) for part in (rows[:9], rows[9:])),
+    "fenced": lambda rows: "```csv\nid,answer\n" + lines(rows) + "```\n",
     "full width": lambda rows: "id,answer\n" + lines(rows).replace("A", "\uff21").replace("B", "\uff42"),
 }
 

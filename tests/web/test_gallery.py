@@ -33,7 +33,7 @@ def as_text(point):
 
 def texts(tiles):
     expect(tiles.first).to_be_visible()
-    expect(tiles.locator(".text")).to_have_count(tiles.count())
+    expect(tiles.page.locator(".tile:empty, .tile[data-loading]")).to_have_count(0)
     return tiles.all_text_contents()
 
 
@@ -43,8 +43,7 @@ def test_the_gallery_lays_elites_out_by_their_axes_and_downloads_one(new_page):
     elites = {"solution": points, "measures": points, "objective": rng.uniform(size=600)}
     with Gallery(elites, lambda point: json.dumps(point.tolist())) as gallery:
         page = new_page(gallery.url)
-        expect(page.locator("#mosaic .tile").first).to_be_visible()
-        expect(page.locator("#mosaic .tile:empty")).to_have_count(0)
+        texts(page.locator("#mosaic .tile"))
         tiles = page.locator("#mosaic .tile").evaluate_all(
             "tiles => tiles.map(tile => [tile.offsetLeft, -tile.offsetTop, ...JSON.parse(tile.textContent)])"
         )
@@ -58,6 +57,14 @@ def test_the_gallery_lays_elites_out_by_their_axes_and_downloads_one(new_page):
             with page.expect_download() as download:
                 page.get_by_role("link", name=link).click()
             assert read(json.loads(download.value.path().read_text())) == best
+
+
+def test_a_few_elites_each_get_a_tile_however_close_they_are(new_page):
+    few = {name: values[:25] for name, values in ELITES.items()}
+    with Gallery(few | {"measures": POINTS[:25] ** 9}, as_text) as gallery:
+        assert sorted(texts(new_page(gallery.url).locator("#mosaic .tile"))) == sorted(
+            map(as_text, POINTS[:25])
+        )
 
 
 def test_hand_made_axes_show_their_ends_and_count_alike_for_the_nearest(new_page):

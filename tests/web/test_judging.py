@@ -63,6 +63,14 @@ def test_undo_within_a_round_asks_again(study):
     assert asked.result(5).tolist() == [0, 1]
 
 
+def test_moves_that_are_sent_again_leave_the_same_answer_to_undo_next(study):
+    study.ask(5)
+    first, second = study.sync("Ada")["hand"]
+    for _ in range(2):
+        state = study.sync("Ada", (first, 0), (first, None), (first, 1), (second, 0))
+        assert (state["past"], state["answered"]) == ([second, first], 2)
+
+
 def test_a_correction_after_its_round_replaces_the_answer(study):
     asked = study.ask(1)
     card = study.answer("Ada", 1, lambda card: 1 - study.right_choice(card))[0]

@@ -52,7 +52,7 @@ class GalleryContent:
             "version": self._version,
             **self.adviser.status(),
             "people": people,
-            "stars": list(self.store.notes(_STAR)),
+            "stars": list(filter(str.isalnum, self.store.notes(_STAR))),  # They become names of files.
             "axis_names": self.store.notes(_AXIS),
         }
 

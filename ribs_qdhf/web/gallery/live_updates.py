@@ -45,10 +45,9 @@ class Watcher:
             self._show_if_changed()
 
     def finish_fits(self) -> None:
-        """Makes the fits that are due, such as one for an answer that has changed, and shows the result."""
+        """Makes the fits that are due, such as one for an answer that has changed."""
         if threading.current_thread() is self._thread and hasattr(self._scheduler, "finish_fits"):
             self._scheduler.finish_fits()
-        self._show_if_changed()
 
     def before_asking(self, asked: Rows) -> None:
         """The search is about to wait for people, who may look at the gallery meanwhile."""

@@ -151,13 +151,14 @@ class Dealer:
     def take(self, moves: Iterable[Answer]) -> None:
         """Commits answers, and undos, which have no choice. One that is already in effect is passed over."""
         with self._changed:
-            stands: dict[tuple[str, Key], bool] = {}
+            changed: defaultdict[str, dict[Key, bool]] = defaultdict(dict)  # Whether each then stands.
             changes = []
             for move in moves:
-                card, is_answer = Card(move.triplet, move.showing), move.choice is not None
-                stood = stands.get((move.participant, card.key), self.has_answered(move.participant, card))
-                if stood != is_answer and (is_answer or self._can_show(card)):
-                    stands[move.participant, card.key] = is_answer
+                card, theirs = Card(move.triplet, move.showing), changed[move.participant]
+                stands = theirs.get(card.key, self.has_answered(move.participant, card))
+                # Moves that are sent again may undo and redo an answer. Those after it must stay after it.
+                if (stands and self._can_show(card)) if move.choice is None else (theirs or not stands):
+                    theirs[card.key] = move.choice is not None
                     changes.append(move)
             self._store.add(changes)
             was_waiting = bool(self._pending)

@@ -184,6 +184,7 @@ class WebJudge(Site):
         self._dealer.finish()
         if self._watcher:
             self._watcher.finish_fits()
+            self._watcher.show()
         self._finished, self._gallery.adviser.rests = True, False
         self._dealer.announcer.ring()
 
@@ -194,6 +195,7 @@ class WebJudge(Site):
             meanwhile()
             if self._watcher:
                 self._watcher.finish_fits()
+                self._watcher.show_if_due()
 
         self.finish()
         super().wait(follow)

@@ -6,20 +6,25 @@ import { GRADIENT, bestPerCell, colour, nearestTo, number } from "./layout.js";
 import { areText, tile } from "./tiles.js";
 import { openElite, setView, view } from "./view.js";
 
-const MAP_MARGIN = 5, SMALLEST = 36, LARGEST = 320;
+const MAP_MARGIN = 5, SMALLEST = 36, LARGEST = 320, FEW = 60;
 const held = (size) => Math.round(Math.min(LARGEST, Math.max(SMALLEST, size)));
 const tileSize = () => held(Number(view("size")) || (areText ? 150 : innerWidth < 640 ? 64 : 96));
 const chosenLayout = () => ["across", "up", "size"].map(view).join();
 let laidOut = chosenLayout();
 
 function showArchive() {
-  const { ids, note, total } = archive, empty = !ids.length;
+  const { ids, note } = archive, empty = !ids.length;
   $("#plot").hidden = $("#overview").hidden = empty;
   $("#empty").hidden = !empty;
   setText($("#empty"), note || "The first solutions will appear here.");
-  const sample = ids.length < total ? `, of which a sample of ${whole(ids.length)} is shown` : "";
-  setText($("#summary"), empty ? "" : note || `${counted(total, "elite")}${sample}. Each tile is the best of its region.`);
+  if (empty) setText($("#summary"), "");
   layOut();
+}
+
+function showSummary(all) {
+  const { ids, note, total } = archive;
+  const sample = ids.length < total ? `, of which a sample of ${whole(ids.length)} is shown` : "";
+  setText($("#summary"), note || `${counted(total, "elite")}${sample}. ${all ? "Each has a tile, near its place." : "Each tile is the best of its region."}`);
 }
 
 function layOut() {
@@ -30,17 +35,21 @@ function layOut() {
 
 function layTiles(across, up) {
   const mosaic = $("#mosaic"), width = mosaic.clientWidth;
+  if (!$("#summary").textContent) showSummary(false); // It takes some of the room.
   const room = innerHeight - $("#plot").offsetTop - $("main").offsetTop - 70;
   const height = innerWidth > 860 ? Math.max(room, 300) : width * (areText ? 2 : 1.2);
   // With few elites, larger tiles leave fewer gaps.
   const size = Math.max(tileSize(), Math.min(1.6 * tileSize(), Math.sqrt((width * height) / archive.ids.length / 1.5)));
   let rows = Math.max(2, Math.round(height / size)), columns = Math.max(2, Math.ceil(width / (height / rows) - 0.1));
+  if (archive.ids.length <= FEW) rows = Math.max(rows, Math.ceil(archive.ids.length / columns));
   mosaic.style.setProperty("--widest", `${width / columns}px`);
   rows = Math.min(rows, up.labels?.length ?? rows);
   columns = Math.min(columns, across.labels?.length ?? columns);
   mosaic.style.setProperty("--columns", columns);
   const before = [...mosaic.children], focused = before.indexOf(document.activeElement);
-  const cells = bestPerCell(across.shares, up.shares, archive.objective, columns, rows).map((elite, place) =>
+  const all = archive.ids.length <= columns * rows && !across.labels && !up.labels;
+  showSummary(all);
+  const cells = bestPerCell(across.shares, up.shares, archive.objective, columns, rows, all).map((elite, place) =>
     elite === null ? element("span", { className: "vacant" }) : tile(archive.ids[elite], before[place]));
   // A tile that is moved in the page would lose a click that has begun on it.
   cells.forEach((cell, place) => cell !== before[place] && (before[place] ? before[place].replaceWith(cell) : mosaic.append(cell)));

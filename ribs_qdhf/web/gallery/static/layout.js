@@ -20,14 +20,20 @@ export function scaled(values, outliers) {
   return { low, high, shares, trimmed: trim > 0 };
 }
 
-/** The best elite in each cell, top row first, or null where there is none. */
-export function bestPerCell(across, up, objective, columns, rows) {
+/** The best elite in each cell, top row first, or null. With `all`, each of the others takes the nearest free cell. */
+export function bestPerCell(across, up, objective, columns, rows, all) {
   const cells = Array(columns * rows).fill(null);
   const part = (share, parts) => Math.min(parts - 1, Math.floor(share * parts));
   objective.forEach((value, elite) => {
     const cell = part(1 - up[elite], rows) * columns + part(across[elite], columns);
     if (cells[cell] === null || value > objective[cells[cell]]) cells[cell] = elite;
   });
+  const others = all ? [...objective.keys()].filter((elite) => !cells.includes(elite)) : [];
+  for (const elite of others.sort((a, b) => objective[b] - objective[a])) {
+    const free = [...cells.keys()].filter((cell) => cells[cell] === null);
+    const centres = [free.map((cell) => (cell % columns) + 0.5), free.map((cell) => Math.floor(cell / columns) + 0.5)];
+    cells[free[nearestTo(centres, [across[elite] * columns, (1 - up[elite]) * rows], 1)[0]]] = elite;
+  }
   return cells;
 }
 

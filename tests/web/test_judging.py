@@ -313,6 +313,7 @@ def test_answers_that_arrive_together_share_a_commit_and_its_failure():
         return await asyncio.gather(*(group.add([each]) for each in answers), return_exceptions=True)
 
     group = GroupCommit(commit)
-    assert list(map(type, asyncio.run(arrive("a", "bad")))) == [OSError, OSError]
-    assert asyncio.run(arrive("a", "b")) == [None, None]
+    with ThreadPoolExecutor() as pool:  # The browser's driver may have a loop on this thread.
+        failed, done = (pool.submit(asyncio.run, arrive("a", other)).result() for other in ("bad", "b"))
+    assert (list(map(type, failed)), done) == ([OSError, OSError], [None, None])
     assert commits == [["a", "bad"], ["a", "b"]]

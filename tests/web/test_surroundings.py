@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
@@ -189,11 +188,13 @@ def firefox(tmp_path_factory):
     assert program, "This test needs Firefox on PATH."
     profile = tmp_path_factory.mktemp("firefox")
     command = [program, "--headless", "--no-remote", "--profile", profile, "--remote-debugging-port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    log = profile / "output.txt"
+    with open(log, "w") as output, subprocess.Popen(command, stderr=output) as process:
         try:
-            address = next(found[0] for line in process.stderr if (found := re.search(r"ws://\S+", line)))
-            Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
-            with connect(f"{address}/session", proxy=None) as socket:
+            while not (address := re.search(r"(ws://\S+)\n", log.read_text())):
+                assert process.poll() is None, log.read_text()
+                time.sleep(0.1)
+            with connect(f"{address[1]}/session", proxy=None) as socket:
                 yield Firefox(socket)
         finally:
             process.terminate()

@@ -8,6 +8,7 @@ from typing import Any
 
 from ribs_qdhf.answers.exhibits import Item
 from ribs_qdhf.answers.store import AnswerStore
+from ribs_qdhf.feedback.advice import advise
 from ribs_qdhf.media import plain
 from ribs_qdhf.web.gallery.background_advice import Adviser
 from ribs_qdhf.web.gallery.snapshot import Snapshot
@@ -24,14 +25,19 @@ class GalleryContent:
     Args:
         store: The answers. Stars and the names of axes are kept there too.
         about: Its result is added to each status that a page asks for.
+        advice: By default it is worked out from the answers.
 
     Attributes:
         adviser: Says how good the measure is.
     """
 
-    def __init__(self, store: AnswerStore, about: Callable[[], dict[str, Any]]) -> None:
+    def __init__(self, store: AnswerStore, about: Callable[[], dict[str, Any]], advice: Any = None) -> None:
         self.store = store
-        self.adviser = Adviser()
+        self.adviser = Adviser(
+            lambda: advise(store.judgments(), "auto"),
+            lambda: store.last_id if advice is None else None,
+            advice,
+        )
         self.snapshot = Snapshot()
         self._about = about
         self._version = 0

@@ -8,7 +8,6 @@ from typing import Any
 from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.media import Show
-from ribs_qdhf.web.gallery.background_advice import Adviser
 from ribs_qdhf.web.gallery.content import GalleryContent
 from ribs_qdhf.web.gallery.snapshot import Snapshot
 from ribs_qdhf.web.server.renderer import Renderer
@@ -81,10 +80,7 @@ def gallery_content(
     """What a :class:`Gallery` with these arguments shows."""
     store = AnswerStore(":memory:") if store is None else store
     about = {**words, "fits": list(fits), "finished": True, "answered": len(store)}
-    content = GalleryContent(store, lambda: about)
+    content = GalleryContent(store, lambda: about, advice)
     content.show(Snapshot.of(elites, axes))
-    axis_count = len(
-        content.listing()["axes"]
-    )  # A fault in the elites belongs to the caller, not on the page.
-    content.adviser = Adviser(advice, store.judgments() if advice is None else None, axis_count or 2)
+    content.listing()  # A fault in the elites belongs to the caller, and not on the page.
     return content

@@ -58,10 +58,8 @@ class Watcher:
             rows = asked if self._starting is None else join(self._starting, asked)
             self._starting = rows = take(rows, distinct(rows["features"]))
             note = "These are the starting solutions. The search begins after the first fit."
-            known = self._gallery.adviser
-            self._gallery.show(
-                Snapshot(rows, note=note, judgments=known.judgments, measure_dim=known.measure_dim)
-            )
+            judgments = getattr(self._scheduler, "judgments", None)
+            self._gallery.show(Snapshot(rows, note=note, judgments=judgments))
         else:
             self._show_if_changed()
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ribs_qdhf.answers.exhibits import CORE_FIELDS
 from ribs_qdhf.feedback.judgments import Judgments
+from ribs_qdhf.feedback.learner import teach
 from ribs_qdhf.measures.pca import PCAMeasure
 from ribs_qdhf.measures.triplet import TripletMeasure
 from ribs_qdhf.media import solution_id
@@ -28,14 +29,13 @@ class Snapshot:
         elites: ``solution`` and ``objective``, and ``measures`` or ``features``.
         axes: The names of hand-made measures. By default each is named after a field with the same values.
         note: A line about what is shown.
-        judgments: For elites without measures, the answers from which to learn ``measure_dim`` of them.
+        judgments: For elites without measures, the answers from which to learn some.
     """
 
     elites: Rows = field(default_factory=lambda: {"solution": np.empty(0), "objective": np.empty(0)})
     axes: Sequence[str] = ()
     note: str = ""
     judgments: Judgments | None = None
-    measure_dim: Any = 2
 
     @classmethod
     def of(cls, source: Any, axes: Sequence[str] = ()) -> Self:
@@ -91,8 +91,8 @@ class Snapshot:
             kind, places = "Learned axis" if learned else "Measure", measures[rows]
         elif len(rows) >= 3 and "features" in self.elites:
             features, names, learned = self.elites["features"][rows], [], True
-            if self.judgments is not None and len(known := self.judgments.decided()):
-                model = TripletMeasure(self.measure_dim).fit(known.features, known.ordered(), known.weights)
+            if self.judgments is not None and len(self.judgments.decided()):
+                teach(model := TripletMeasure(2), self.judgments + Judgments.none(features))
                 kind, places = "Learned axis", model.transform(features)
             else:
                 kind, places = "Principal component", PCAMeasure(2).fit(features).transform(features)

@@ -150,14 +150,15 @@ class WebJudge(Site):
                     f"{self.store.path} is about {width} features, but got {given.features.shape[1]}."
                 )
             self._standing = last_id, own if len(own) else Judgments.none(given.features[:0])
-            self._gallery.adviser.judgments = given + self._standing[1]
         return self._standing[1]
 
     def watch(self, scheduler: Any) -> None:
         """Shows a scheduler's budget as the progress, and its archive in the gallery."""
         self._dealer.finished = self._finished = False
         if hasattr(scheduler, "judgments"):
-            self._gallery.adviser = Adviser(None, None, scheduler.learned_archive.measure_dim)
+            self._gallery.adviser = Adviser(
+                scheduler.advice, lambda: (len(scheduler.history), len(scheduler.judgments))
+            )
             self.standing(scheduler.judgments[: scheduler.judgments_given])
             self.budget = scheduler.budget
         self._watcher = Watcher(scheduler, self._gallery)

@@ -21,11 +21,13 @@ function showAccuracy({ advice, advising, fits, answered }) {
   if (advice) {
     const [low, high] = advice.interval.map(percent), gain = 100 * advice.gain_from_doubling;
     const axes = advice.axes ? ` They support ${advice.axes} ${advice.axes === 1 ? "axis" : "axes"}.` : "";
+    const plain = advice.plain_accuracy ? `, of which the features' own distance predicts ${percent(advice.plain_accuracy)}` : "";
+    const side = advice.favoured_side ? " The answers nearly always pick the same side." : "";
     $("#estimate").replaceChildren(...estimate(advice.accuracy, advice.interval, `95% interval ${low} to ${high}`, ["0%", "chance", "100%"]));
     setText($("#verdict"), VERDICTS[advice.more_answers_help]);
     setText($("#caveats"),
-      `Tested on ${counted(advice.tested, "random answer")}. The last doubling of answers ` +
-      `${gain < 0 ? "cost" : "gained"} ${Math.abs(gain).toFixed(1)} points.${axes}`);
+      `Tested on ${counted(advice.tested, "random answer")}${plain}. The last doubling of answers ` +
+      `${gain < 0 ? "cost" : "gained"} ${Math.abs(gain).toFixed(1)} points.${axes}${side}`);
   } else {
     setText($("#verdict"), advising ? "Working it out…" : VERDICTS.null);
     setText($("#caveats"), "An estimate needs 20 answers to random questions.");

@@ -4,6 +4,7 @@ from .answers.crowd_imports import import_answers as import_answers
 from .answers.crowd_imports import take_back_answers as take_back_answers
 from .answers.crowd_sheets import export_triplets as export_triplets
 from .answers.database import StoreError as StoreError
+from .answers.models.judge import ModelJudge as ModelJudge
 from .answers.recorded_judge import RecordedJudge as RecordedJudge
 from .answers.store import AnswerStore as AnswerStore
 from .archives.hand_made.multi_measure import MultiMeasureArchive as MultiMeasureArchive
@@ -31,6 +32,8 @@ from .measures.hinge import HingeTripletMeasure as HingeTripletMeasure
 from .measures.pca import PCAMeasure as PCAMeasure
 from .measures.torch_module import TorchTripletMeasure as TorchTripletMeasure
 from .measures.triplet import TripletMeasure as TripletMeasure
+from .picking.picks import pick as pick
+from .picking.triplet_table import read_triplets as read_triplets
 from .plotting import plot_archive as plot_archive
 from .schedulers.learning import Fit as Fit
 from .schedulers.qdhf import QDHFBanditScheduler as QDHFBanditScheduler
@@ -39,6 +42,7 @@ from .schedulers.qdhf import QDHFScheduler as QDHFScheduler
 from .storage.archives import load_archive as load_archive
 from .storage.archives import save_archive as save_archive
 from .storage.files import StorageError as StorageError
+from .storage.measure_arrays import export_measure as export_measure
 from .web.blind.pairs import Grid as Grid
 from .web.blind.pairs import Pair as Pair
 from .web.blind.study import BlindStudy as BlindStudy

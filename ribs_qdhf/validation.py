@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ribs_qdhf.rows import Rows
 
 MAX_CELLS = 10_000_000
+MAX_JUDGMENTS = 1_000_000
 
 Layout = dict[str, tuple[tuple[int, ...], np.dtype]]
 """The shape of one row, and the dtype, of each field."""

@@ -12,6 +12,7 @@ os.environ["XDG_DATA_HOME"] = _DATA.name
 import numpy as np
 import pytest
 from hypothesis import settings
+from model_server import ModelServer
 from ribs.emitters import GaussianEmitter
 
 import qd_envs
@@ -111,3 +112,12 @@ def judged():
         return np.where(keep[:, None], drawn, drawn[:, [0, 2, 1]])
 
     return triplets
+
+
+@pytest.fixture
+def model_server(monkeypatch):
+    """A stand-in for a model, at the address in the environment."""
+    with ModelServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-a-made-up-key")
+        yield server

@@ -5,7 +5,19 @@ import pytest
 
 import ribs_qdhf
 
-EXTRAS = ["torch", "jax", "kheperax", "diffusers", "open_clip", "fastapi", "uvicorn", "dask", "distributed"]
+EXTRAS = [
+    "torch",
+    "jax",
+    "kheperax",
+    "diffusers",
+    "open_clip",
+    "fastapi",
+    "uvicorn",
+    "dask",
+    "distributed",
+    "openai",
+    "sentence_transformers",
+]
 
 
 def python(code):
@@ -30,6 +42,8 @@ def test_a_missing_extra_names_the_install_command():
     uses = {
         "torch": "ribs_qdhf.TorchTripletMeasure",
         "web": "ribs_qdhf.WebJudge",
+        "openai": "ribs_qdhf.ModelJudge",
+        "text": "from ribs_qdhf.experiments.picking import embedding; embedding._text_model('any', None)",
         "lsi": "qd_envs.make_task('lsi')",
         "jax": "import qd_envs.maze.jax",
         "dask": "connect().__enter__()",

@@ -23,13 +23,14 @@ from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.folder.trust import refuse_links
 from ribs_qdhf.experiments.given_answers import copy_answers, sparing_peoples_answers
 from ribs_qdhf.experiments.interrupts import stop_requests
-from ribs_qdhf.experiments.machine_judges import machine_judge
+from ribs_qdhf.experiments.machine_judges import holds_replies, machine_judge
 from ribs_qdhf.experiments.reports.run_pictures import save_pictures
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
 from ribs_qdhf.experiments.unused_settings import refuse_unused
 from ribs_qdhf.feedback.judgments import Judgments
+from ribs_qdhf.storage import measure_arrays
 
 _MIN_CHECKPOINT_SECONDS = 2.0
 _WORK_PER_CHECKPOINT = 40  # So checkpoints take about a fortieth of the time, however large they are.
@@ -153,7 +154,11 @@ def _carry_out(
         store = stack.enter_context(AnswerStore(folder / files.ANSWERS, create=stored.given_answers is None))
         run = _build(manifest, task, store, options, stack)
         known = store.last_id
-        stack.callback(lambda: (run.iteration or store.last_id > known or task.uses_folder) and begun())
+
+        def holds_work() -> bool:
+            return bool(run.iteration or store.last_id > known or task.uses_folder or holds_replies(folder))
+
+        stack.callback(lambda: holds_work() and begun())
         checkpoint = Checkpoint(folder, run)
         page: Any = run.judge if run.settings.judge == "web" else None
         if checkpoint.path.exists():
@@ -263,6 +268,10 @@ def _write_out(run: Run, manifest: Manifest, store: AnswerStore, options: Option
     if learning := run.search.learning:
         if len(store):
             store.mark_random(learning.judgments)
+        if measure_arrays.can_export(learning.learned_archive):
+            measure_arrays.export_measure(
+                manifest.folder / measure_arrays.FILE_NAME, learning.learned_archive
+            )
         if options.reports:
             run.advice = learning.advice()
         if given := manifest.given_answers:

@@ -43,12 +43,17 @@ class Settings:
     capacity: int = _setting(
         2500, "The most elites, where --dims is not given. A learned grid is then square."
     )
-    judge: str = _setting("simulated", "simulated (the default), or web to ask people.", "Judge")
+    judge: str = _setting(
+        "simulated",
+        "simulated (the default), web to ask people, or model:NAME to ask a model at OPENAI_BASE_URL.",
+        "Judge",
+    )
     wait: bool = _setting(True, "Whether the search waits for answers (the default).", "Judge")
     quality: float = _setting(
         0.5, "From 0, spread at any price, to 1, the best alone. The default, 0.5, drops junk."
     )
     min_objective: float | None = _setting(None, "Only solutions with a higher objective are kept.")
+    compare: str | None = _setting(None, 'What a model is to compare, such as "the mood".', "Judge")
 
     def __post_init__(self) -> None:
         for name in ("iterations", "batch_size", "initial", "capacity"):
@@ -67,10 +72,12 @@ class Settings:
             raise ValueError(f"quality must be from 0 to 1, but got {self.quality}.")
         if self.min_objective is not None and not math.isfinite(self.min_objective):
             raise ValueError(f"min_objective must be finite, but got {self.min_objective}.")
-        if self.judge not in ("simulated", "web"):
-            raise ValueError(f"judge must be 'simulated' or 'web', but got {self.judge!r}.")
         if self.dims is not None:
             object.__setattr__(self, "dims", tuple(self.dims))
+        if self.judge not in ("simulated", "web") and not self.model:
+            raise ValueError(f"judge must be 'simulated', 'web' or 'model:NAME', but got {self.judge!r}.")
+        if self.compare is not None and not (self.model and isinstance(self.compare, str)):
+            raise ValueError("--compare is text for --judge model:NAME, and would change nothing without.")
 
     @classmethod
     def for_task(cls, task: "Task", **overrides: Any) -> "Settings":
@@ -79,6 +86,12 @@ class Settings:
 
         chosen = {**FullTask.of(task).settings, **{k: v for k, v in overrides.items() if v is not None}}
         return cls(**{"initial": chosen.get("batch_size", cls.initial), **chosen})
+
+    @property
+    def model(self) -> str:
+        """The name of the model that judges, or nothing."""
+        kind, _, name = str(self.judge).partition(":")
+        return name.strip() if kind == "model" else ""
 
     @property
     def evaluations(self) -> int:

@@ -13,6 +13,8 @@ import numpy as np
 import qd_envs
 from qd_envs import Evaluation, Task
 from qd_envs.task import FullTask, as_evaluation
+from ribs_qdhf.experiments import picked_items
+from ribs_qdhf.feedback.judges import DistanceJudge, Judge
 from ribs_qdhf.storage.json_solutions import as_json_data
 from ribs_qdhf.validation import check_array, check_dims
 
@@ -31,6 +33,8 @@ class TaskSpec:
 
     def build(self) -> FullTask:
         """Builds the task."""
+        if self.name == picked_items.NAME:
+            return FullTask(picked_items.PickedItems(**self.options))
         factory = load_name("task", self.name) if ":" in self.name else qd_envs.task_class(self.name)
         try:
             return FullTask.of(factory(**self.options))
@@ -84,6 +88,12 @@ def field_names(task: Task) -> dict[str, str]:
         name: name if name.isidentifier() and name not in _RESERVED_FIELDS else f"hand_made_{number}"
         for number, name in enumerate(task.measure_ranges)
     }
+
+
+def simulated_judge(task: FullTask) -> Judge | None:
+    """The task's own judge, or distance in its ground truth. None if it has neither."""
+    truth = ground_truth(task)
+    return task.judge or (None if truth is None else DistanceJudge(field_names(task)[truth]))
 
 
 def initial_solutions(task: FullTask, count: int, seed: int) -> np.ndarray:

@@ -29,7 +29,37 @@ def settings(without: Collection[str] = ()) -> dict[str, Any]:
     }
 
 
-ANSWERS = {"answers": _option(Path, "Judge", "An earlier run's folder or judgments.sqlite, to start from.")}
+ANSWERS = {
+    "answers": _option(
+        Path, "Judge", "To start from: an earlier run's folder or judgments.sqlite, or a CSV of triplets."
+    ),
+    "first_item": _option(int, "Judge", "Whether a CSV of triplets counts items from 0 or 1.", min=0, max=1),
+}
+ITEMS = {"items": _option(Path, "Judge", "An npz file with the features of the items in a CSV of triplets.")}
+PICK = {
+    "text": _option(str, "Source", "The column of text."),
+    "features": _option(
+        str, "Source", "The columns of numbers, separated by commas, or an npz file's array."
+    ),
+    "embedding": _option(
+        str, "Source", "The model that gives text or images features: a hub name or a folder."
+    ),
+    "score": _option(
+        str, "Quality", "The column or array of scores. For a folder, a CSV with file and score."
+    ),
+    "prompt": _option(
+        str, "Quality", "In place of scores: what the images should show, or the texts be about."
+    ),
+    "scorer": _option(str, "Quality", "The open_clip model that scores images for the prompt."),
+    "quality": _option(
+        float, "Quality", "From 0, variety at any price, to 1, the best alone. The default is 0.5."
+    ),
+    "judge": _option(str, "Judge", "web to ask people, or model:NAME to ask a model at OPENAI_BASE_URL."),
+    "compare": settings()["compare"],
+    "judgments": _option(int, "Judge", "The most judgments to ask. The default is 100."),
+    "seed": _option(int, "Judge", "Decides the questions. The default is 0."),
+    **ANSWERS,
+}
 PAGE = {
     "port": _option(int, "Page", "By default a free one."),
     "host": _option(str, "Page", "The address to serve on. By default, this machine only."),
@@ -75,6 +105,25 @@ def task_spec(task: str, given: dict[str, Any]) -> Any:
     return TaskSpec(
         task, task_options(given["option"], **{name: given[name] for name in _NAMED_TASK_OPTIONS})
     )
+
+
+def check_judge(given: dict[str, Any], judge: str | None) -> None:
+    """Refuses a judge that can't be asked, and options that it would ignore."""
+    from ribs_qdhf.experiments.machine_judges import check_model_can_be_asked
+
+    if judge != "web" and (unused := [name for name in PAGE if given.get(name) is not None]):
+        raise ValueError(f"--{unused[0]} would change nothing: only a run with --judge web serves a page.")
+    check_model_can_be_asked(judge)
+
+
+def has_triplet_table(given: dict[str, Any]) -> bool:
+    """Whether ``--answers`` is a CSV. If not, the options that describe one are refused."""
+    from ribs_qdhf.experiments.given_answers import is_table
+
+    if not is_table(given["answers"]):
+        for name in (name for name in ("items", "first_item") if given.get(name) is not None):
+            raise ValueError(f"--{name.replace('_', '-')} would change nothing without a CSV as --answers.")
+    return is_table(given["answers"])
 
 
 def address(given: dict[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ _TASKS = "arm, maze, gauntlet, lsi, or module:factory for your own."
     commands,
     options.settings(),
     options.ANSWERS,
+    options.ITEMS,
     options.PAGE,
     options.TASK,
     options.MACHINES,
@@ -32,7 +33,7 @@ def run(
     **given: Any,
 ) -> None:
     """Run one method on one task, and write its elites, scores and pictures."""
-    method, answers = given["method"] or "qdhf", given["answers"]
+    method = given["method"] or "qdhf"
     load_pyribs_lightly(task, method)
     from ribs_qdhf.experiments.folder import creation
     from ribs_qdhf.experiments.given_answers import sparing_peoples_answers
@@ -41,8 +42,9 @@ def run(
     from ribs_qdhf.experiments.unused_settings import check_all_used
 
     find_method(method)
+    answers = given["answers"] = _given_answers(given)
     spec, asked_for = options.task_spec(task, given), options.overrides(given)
-    _check_page(given, given["judge"])
+    options.check_judge(given, given["judge"])
     _check_prompts([spec], given)
     name = f"{given['prompt'] or task} {method} seed{given['seed'] or 0}"
     with nullcontext(out) if out else creation.new_folder(name) as folder:
@@ -75,20 +77,23 @@ def resume(
 
     trust = bool(given["trust"])
     manifest = Manifest.read(folder, trust=trust)
-    _check_page(given, manifest.settings.judge)
+    if manifest.task.name == "pick":
+        raise ValueError(
+            f"{folder} is a pick. To finish it, repeat its `qdhf pick` command with --out {folder}. "
+            f"To ask more, make a new one with --answers {folder}."
+        )
     if is_finished_for_good(folder) and iterations is judgments is None:
         console.print(f"{folder} is finished, and as a study's run has no checkpoint. It is left as it is.")
         return
     load_pyribs_lightly(manifest.task.name, manifest.settings.method)
+    options.check_judge(given, manifest.settings.judge)
     from ribs_qdhf.experiments.session import resume_folder
 
     go_on = partial(resume_folder, folder, iterations=iterations, judgments=judgments, trust=trust)
     _search(go_on, manifest.task.name, folder, given)
 
 
-@command(
-    commands, options.settings(without=("method", "seed", "judge", "wait")), options.TASK, options.MACHINES
-)
+@command(commands, options.settings(without=("method", "seed", "wait")), options.TASK, options.MACHINES)
 def study(
     tasks: Annotated[list[str], typer.Argument(help=f"One or more of {_TASKS}")],
     out: Annotated[
@@ -109,6 +114,9 @@ def study(
     from ribs_qdhf.experiments.study import checked_seeds, run_study
     from ribs_qdhf.experiments.study_cases import check_cases, cross
 
+    if given["judge"] == "web":
+        raise ValueError("People can't judge a study. Give each run of theirs to `qdhf run --judge web`.")
+    options.check_judge(given, given["judge"])
     numbers = checked_seeds(range(seeds))
     methods = [name.strip() for names in method or ["qdhf"] for name in names.split(",")]
     specs, overrides = [options.task_spec(task, given) for task in tasks], options.overrides(given)
@@ -128,9 +136,23 @@ def study(
     console.print(f"Wrote {out / 'table.csv'} and the plots beside it.")
 
 
-def _check_page(given: dict[str, Any], judge: str | None) -> None:
-    if judge != "web" and (unused := [name for name in options.PAGE if given[name] is not None]):
-        raise ValueError(f"--{unused[0]} would change nothing: only a run with --judge web serves a page.")
+def _given_answers(given: dict[str, Any]) -> Any:
+    from ribs_qdhf.experiments.given_answers import TripletFile
+
+    if not options.has_triplet_table(given):
+        return given["answers"]
+    if given["items"] is None:
+        raise ValueError(
+            f"{given['answers']} needs --items, an npz file with the features of the items in its triplets. "
+            "If it is a crowd sheet, use `qdhf crowd import` first."
+        )
+    from ribs_qdhf.experiments.picking.material import Columns
+    from ribs_qdhf.experiments.picking.sources import from_arrays
+    from ribs_qdhf.picking.triplet_table import read_triplets
+
+    items: Any = from_arrays(given["items"], Columns())
+    read = read_triplets(given["answers"], items.features, items.names, first_item=given["first_item"])
+    return TripletFile(given["answers"], read)
 
 
 def _check_prompts(specs: list[Any], given: dict[str, Any]) -> None:
@@ -165,9 +187,11 @@ def _client(given: dict[str, Any]) -> AbstractContextManager[Any]:
 
 
 def _search(carry_out: Callable[..., Any], task: str, folder: Path, given: dict[str, Any]) -> None:
+    from ribs_qdhf.experiments.folder.files import RUN
     from ribs_qdhf.experiments.pages import web_judge
     from ribs_qdhf.experiments.reports.terminal import print_scores
     from ribs_qdhf.experiments.session import Options
+    from ribs_qdhf.feedback.judges import JudgeError
 
     def announce(finished: Any) -> None:
         print_scores(finished, console)
@@ -179,14 +203,18 @@ def _search(carry_out: Callable[..., Any], task: str, folder: Path, given: dict[
 
     again = f"qdhf resume {shlex.quote(str(folder))}" + " --trust" * bool(given.get("trust"))
     with when_stopped(f"Continue with: {again}"), _client(given) as client:
-        carry_out(
-            options=Options(
-                console=console,
-                checkpoint_seconds=given["checkpoint_every"],
-                client=client,
-                people=partial(web_judge, port=given["port"] or 0),
-                judgments=given.get("answers"),
-                host=given["host"],
-                when_written=announce,
-            )
+        chosen = Options(
+            console=console,
+            checkpoint_seconds=given["checkpoint_every"],
+            client=client,
+            people=partial(web_judge, port=given["port"] or 0),
+            judgments=given.get("answers"),
+            host=given["host"],
+            when_written=announce,
         )
+        try:
+            carry_out(options=chosen)
+        except JudgeError as error:
+            if (folder / RUN).exists():
+                error.args = (f"{error} Continue with: {again}",)
+            raise

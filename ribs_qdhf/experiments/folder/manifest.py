@@ -39,6 +39,7 @@ class Manifest:
         inputs: For each option that names a file, the name of that file's copy in the folder.
         host: The address on which its judging page was last served.
         is_own: Whether this user wrote it, and it is unchanged since.
+        is_trusted: Whether it is their own, or they vouched for it.
         is_current: Whether it is stored in today's format.
     """
 
@@ -49,6 +50,7 @@ class Manifest:
     given_answers: GivenAnswers | None = None
     host: str | None = None
     is_own: bool = True
+    is_trusted: bool = True
     is_current: bool = True
 
     @classmethod
@@ -71,9 +73,8 @@ class Manifest:
                 "If you trust it, add --trust."
             )
         # Someone else's file must not open this machine to the network.
-        return replace(
-            manifest, host=manifest.host if is_own or trust else None, is_own=is_own, is_current=is_current
-        )
+        host = manifest.host if is_own or trust else None
+        return replace(manifest, host=host, is_own=is_own, is_trusted=is_own or trust, is_current=is_current)
 
     @classmethod
     def _from(cls, content: dict[str, Any], folder: Path) -> Self:
@@ -133,7 +134,7 @@ class Manifest:
     def write(self) -> None:
         """Someone else's code stays unsigned, so that it goes on needing ``--trust``."""
         content = self._content()
-        if self.is_own if self.code() else self.host:
+        if self.is_own if self.code() or self.settings.model else self.host:
             content["signature"] = signatures.sign(self._signed())
         write_json(self.folder / RUN, content)
 

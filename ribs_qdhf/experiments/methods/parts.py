@@ -16,15 +16,20 @@ from ribs_qdhf.archives.learned.spread import SpreadArchive
 from ribs_qdhf.emitters import MutationEmitter
 from ribs_qdhf.experiments.methods.search import Search
 from ribs_qdhf.experiments.settings import Settings
-from ribs_qdhf.experiments.tasks import field_names, grid_shape, ground_truth, initial_solutions
-from ribs_qdhf.feedback.judges import DistanceJudge, Judge, NoisyJudge
+from ribs_qdhf.experiments.tasks import (
+    field_names,
+    grid_shape,
+    ground_truth,
+    initial_solutions,
+    simulated_judge,
+)
+from ribs_qdhf.feedback.judges import Judge, NoisyJudge
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.schedulers.qdhf import QDHFScheduler
-from ribs_qdhf.validation import check_count, check_dims
+from ribs_qdhf.validation import MAX_JUDGMENTS, check_count, check_dims
 
 MAX_BATCH = 1_000_000
 MAX_BATCH_NUMBERS = 250_000_000
-MAX_JUDGMENTS = 1_000_000
 
 
 class Parts:
@@ -176,21 +181,15 @@ class Parts:
 
     def _noisy_judge(self, budget: int) -> Judge | None:
         self.used["answers"] = self._judgments is not None
-        for name in ("judge", "noise") if budget else ():
+        for name in ("judge", "noise", "compare") if budget else ():
             self.use(name)
         if self.judge is None and (budget or self._judgments is None):
             raise ValueError(
                 f"{self._settings.method} needs a judge, and the task has no hand-made measure and no "
-                "judge() to simulate one. Answer yourself with --judge web, or use an aurora method."
+                "judge() to simulate one. Use --judge web or --judge model:NAME, or an aurora method."
             )
         seed, noise = self.seed(), self._settings.noise
         return NoisyJudge(self.judge, noise, seed=seed) if self.judge and noise else self.judge
 
 
 Method = Callable[[Parts], Search]
-
-
-def simulated_judge(task: FullTask) -> Judge | None:
-    """The task's own judge, or distance in its ground truth. None if it has neither."""
-    truth = ground_truth(task)
-    return task.judge or (None if truth is None else DistanceJudge(field_names(task)[truth]))

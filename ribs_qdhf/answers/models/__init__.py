@@ -1,0 +1,1 @@
+"""A language or vision model as the judge."""

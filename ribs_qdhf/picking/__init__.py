@@ -1,0 +1,1 @@
+"""Choosing a few good and varied items from many that already exist."""

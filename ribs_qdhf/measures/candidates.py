@@ -109,10 +109,10 @@ class Contest:
                 break
         return candidate
 
-    def linear_merit(self, current: Candidate | None) -> float:
+    def linear_evidence(self, current: Candidate | None) -> float:
         """How well a linear map can do, for comparison with other features of the same judgments."""
         comparable = current and current.bumps is None and len(self._rows) == len(self.answers)
-        return _likeliest([self._fresh_linear[0], current if comparable else None]).posterior.merit
+        return _likeliest([self._fresh_linear[0], current if comparable else None]).posterior.evidence
 
     def is_settled(self, current: Candidate | None) -> bool:
         """Whether the current fit is linear, and explains far more answers than it has weights."""
@@ -161,7 +161,9 @@ class Contest:
             self._principal_start(),
             *(partial(self._fresh_plain, screen) for screen in screens),
         ]
-        return max(((start(self.axes), start) for start in starts), key=lambda pair: pair[0].posterior.merit)
+        return max(
+            ((start(self.axes), start) for start in starts), key=lambda pair: pair[0].posterior.evidence
+        )
 
     def _fresh_plain(self, screen: int, axes: int) -> Candidate:
         return Candidate(self._plain.solve(axes, screen=screen and max(screen, _FEW_FEATURES * axes)))
@@ -249,5 +251,5 @@ def _leading(columns: np.ndarray, count: int) -> np.ndarray:
 def _likeliest(candidates: Iterable[Candidate | None]) -> Candidate:
     return max(
         filter(None, candidates),
-        key=lambda each: each.posterior.merit - _PRICE_OF_AN_AXIS * each.posterior.axes,
+        key=lambda each: each.posterior.evidence - _PRICE_OF_AN_AXIS * each.posterior.axes,
     )

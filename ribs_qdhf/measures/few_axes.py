@@ -133,7 +133,7 @@ def fit_few_axes(
     for rival in [None] * (tails is not None) + [pulled] * (pulled is not None):
         other = contest_with(rival)
         odds = _EVIDENCE_FOR_TAILS * ((rival is not None) - (tails is not None))
-        if other.linear_merit(None) > contest.linear_merit(best) + odds:
+        if other.linear_evidence(None) > contest.linear_evidence(best) + odds:
             contest, tails, best = other, rival, None
     return FewAxes(
         tails, reach_of(contest.standard), contest.pruned(contest.winner(best)), contested_at

@@ -18,7 +18,7 @@ from ribs_qdhf.measures.pca import with_steady_signs
 
 _FIRST_SPREAD = 3.0
 _SPREAD_RANGE = (5.0, 100.0)  # Of the measures under the prior, in logits.
-_PRICE_OF_CHOICE = 0.45
+_PRICE_OF_BOOST, _PRICE_OF_CHOICE = 0.45, 0.3  # Set by how well fits then predict unseen answers.
 SCREENED = 256
 _CURVATURE_ROWS = 2048
 _CONJUGATE_STEPS = 4
@@ -45,17 +45,6 @@ class Posterior:
     @property
     def axes(self) -> int:
         return self.projection.shape[1]
-
-    @cached_property
-    def merit(self) -> float:
-        """The evidence, less a price for each input that tuning has singled out from the others.
-
-        Without that, a few of hundreds of features always seem to explain the answers.
-        """
-        determined = self.laplace.determined().reshape(self.axes, -1).sum(axis=0).clip(max=1)
-        return self.evidence - _PRICE_OF_CHOICE * determined @ np.log(
-            self.variances / self.variances.mean()
-        ).clip(0)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Returns ``(count, measure_dim, inputs)`` plausible maps."""
@@ -185,9 +174,28 @@ class TripletProblem:
                 )
                 projection, variances = projection * stretch, variances * stretch**2
                 variances *= np.clip(np.sqrt(variances.sum()), *_SPREAD_RANGE) ** 2 / variances.sum()
-        return Posterior(
-            projection, variances, habits, state.log_posterior - laplace.log_determinant / 2, laplace
-        )
+        evidence = state.log_posterior - laplace.log_determinant / 2 - self._flattery(laplace, variances)
+        return Posterior(projection, variances, habits, evidence, laplace)
+
+    def _flattery(self, laplace: Laplace, variances: np.ndarray) -> float:
+        """How much tuning each input's variance overstates the evidence.
+
+        Without this price, a few of an embedding's features always seem to explain the answers. It grows with
+        how far inputs are singled out, and with how many unrelated ones there were to choose from.
+        """
+        if not self._sparse:
+            return 0.0
+        used = laplace.determined().reshape(-1, len(variances)).sum(axis=0).clip(max=1)
+        singled_out = np.log(variances / variances.mean()).clip(0)
+        return used @ (_PRICE_OF_BOOST * singled_out + _PRICE_OF_CHOICE * np.log(max(1, self._unrelated / 4)))
+
+    @cached_property
+    def _unrelated(self) -> float:
+        """About how many independent inputs there are: the participation ratio of their spectrum."""
+        some = self._inputs[:: -(-len(self._inputs) // 200)]
+        some = some - some.mean(axis=0)
+        gram = some.T @ some if some.shape[1] < len(some) else some @ some.T
+        return float(gram.trace() / (np.linalg.norm(gram) or 1)) ** 2
 
     def _differences(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
         """The inputs of the closer and of the farther item, less those of the reference."""

@@ -147,7 +147,7 @@ class TripletMeasure(StandardizedModel):
             if axes is None and not (settled and lead > _DECISIVE):
                 spreads = np.divide(1, self.gain_, out=np.zeros_like(self.gain_), where=self.gain_ > 0)
                 whole = fit_whole(standard, spreads, answers, self.error_rate)
-                lead = few.best.posterior.merit - whole.evidence if few else 0.0
+                lead = few.best.posterior.evidence - whole.evidence if few else 0.0
             if axes is None:
                 share = share_of_few(lead, len(answers), standard.shape[1], self.decisive) if few else 0.0
                 blend = Blend.of(standard, few.measures(standard) if few else standard[:, :0], whole, share)

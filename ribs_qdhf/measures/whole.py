@@ -23,8 +23,8 @@ from ribs_qdhf.validation import check_array
 MAX_AXES = 1024
 _CORRECTED, _DOUBTED = 128, 32  # Principal components.
 _USUAL_SPREAD = 1.5  # Of plain margins, in logits.
-# The correction is expected to move margins about as much as plain distance does. That belief has the weight
-# of this many entries.
+# The correction is expected to move margins as much as plain distance does, up to the usual spread. That
+# belief has the weight of this many entries.
 _WIDTH_PULL = 4.0
 _TUNINGS, _STEPS = 5, 3
 
@@ -120,7 +120,7 @@ class _Correction:
         self._margins = self.scale * self._plain
         for _ in range(_TUNINGS if len(answers) else 0):
             determined, terms = self._climb()
-            expected = max(self.scale * geometry.usual_margin, 0.3) ** 2
+            expected = np.clip(self.scale * geometry.usual_margin, 0.3, _USUAL_SPREAD) ** 2
             tuned = (np.vdot(self.correction, self.correction) + _WIDTH_PULL * expected) / (
                 determined + _WIDTH_PULL
             )

@@ -208,3 +208,18 @@ def test_the_pages_the_store_the_summary_and_the_learner_agree_with_what_people_
         finally:
             experiment.stop()
     experiment.check_results()
+
+
+def test_a_budget_that_is_given_again_takes_enough_back(tmp_path):
+    with ThreadPoolExecutor(1) as pool:
+        experiment = Experiment(tmp_path, pool, {"judge": "web", "judgments": BUDGET, "iterations": 3})
+        try:
+            experiment.client.post("api/enough").raise_for_status()
+            experiment.answer_to_the_end(random.Random(0))
+            experiment.stop()
+            experiment.start(lambda options: resume_folder(tmp_path, judgments=BUDGET, options=options))
+            experiment.answer_to_the_end(random.Random(0))
+            assert experiment.check_pages_and_store()["answered"] == BUDGET
+        finally:
+            experiment.stop()
+    experiment.check_results()

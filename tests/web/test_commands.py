@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import re
 import signal
 import time
 from itertools import takewhile
@@ -55,7 +56,7 @@ def test_a_hundred_answers_through_the_page_teach_the_arms_measure(qdhf, new_pag
             "ArrowLeft" if math.dist(reference, a) < math.dist(reference, b) else "ArrowRight"
         )
 
-    expect(page.locator("#saved")).to_contain_text("of them were repeats")
+    expect(page.locator("#saved")).to_contain_text(re.compile(r"The count leaves out \d+ repeats"))
     page.get_by_role("link", name="See the gallery").click()
     expect(page.locator("#state")).to_contain_text("Finished", timeout=60_000)
     expect(page.locator("#count")).to_have_text("100 of 100 answers")
@@ -177,3 +178,10 @@ def test_a_blind_study_of_two_runs_prints_its_tally(qdhf, runs, tmp_path):
 def test_the_built_in_tasks_can_be_shown(name):
     task = qd_envs.make_task(name)
     assert encode(FullTask(task).show(task.initial_solutions(1, 0)[0])).type == "image/png"
+
+
+def test_options_that_make_no_sense_for_a_page_are_refused(command, runs, tmp_path):
+    assert "--noise" in command(
+        "run", "arm", "--judge", "web", "--noise", 0.1, "--out", tmp_path, exit_code=1
+    )
+    assert "--port" in command("gallery", runs[0], "--export", tmp_path / "a.html", "--port", 1, exit_code=1)

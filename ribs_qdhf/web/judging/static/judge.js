@@ -49,9 +49,8 @@ function troubleText(unsent) {
 }
 
 function savedText(unsent) {
-  if (unsent) return "Saving…";
-  const extra = state.extra ? ` ${whole(state.extra)} of them were repeats or second opinions, which are not in the count.` : "";
-  return state.yours ? `${whole(state.yours)} from you, all saved${extra && "."}${extra}` : "";
+  const yours = unsent ? "Saving…" : state.yours ? `${whole(state.yours)} from you, all saved.` : "";
+  return state.extra ? `${yours} The count leaves out ${counted(state.extra, "repeat")}.` : yours;
 }
 
 function update() {

@@ -92,7 +92,7 @@ def mean_accuracy(data, learner, count, hide, draws, kept):
         return np.nan
     path = kept / f"{''.join(filter(str.isalnum, learner))}-{count}-{hide}-{draws}"
     if not path.exists():
-        seeds = range(draws if count or hide else 1)  # All the answers are the same in every draw.
+        seeds = range(draws if count else 10 if hide else 1)  # All the answers are the same in every draw.
         scores = [one_draw(data, learner, count, hide, seed) for seed in seeds]
         kept.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(scores))

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ribs_qdhf.measures.bumps import Bumps
 from ribs_qdhf.measures.likelihood import Answers
-from ribs_qdhf.measures.pca import leading_first, principal_axes, with_steady_signs
+from ribs_qdhf.measures.pca import leading_first, principal_axes, principal_components
 from ribs_qdhf.measures.posterior import SCREENED, Posterior, TripletProblem
 
-MOST_AXES = 8
 _ANSWERS_FOR_ONE_AXIS = 100
 _CRISP = 4.0  # The spread of a typical axis, in logits.
 _NONLINEAR_MIN_JUDGMENTS = 120
 _FEW_MISTAKES = 0.03
 _NONLINEAR_MIN_Z = 1.5
-_PRINCIPAL = 32  # Components that a fit may rest on.
+_ALL_PRINCIPAL, _PRINCIPAL = 128, 48  # A fit rests on all components of that many features, or else on these.
 _FEW_FEATURES = 2  # For each axis, in the sparsest start.
 _SLIGHT = 0.5  # Of the first axis's spread.
 _WIDE = 256  # With more features than this, only the likelier kinds of fit are tried.
@@ -61,6 +61,15 @@ class Candidate:
         return replace(self, posterior=replace(self.posterior, projection=projection, variances=variances))
 
 
+class Options(NamedTuple):
+    """The fewest and the most axes, and the arguments of a :class:`TripletMeasure`."""
+
+    axes: tuple[int, int]
+    error_rate: float | None
+    sparse: bool
+    nonlinear: bool
+
+
 Start = Callable[[int], Candidate]
 """Fits afresh, with a given number of axes."""
 
@@ -71,16 +80,12 @@ class Contest:
 
     Attributes:
         axes: How many a fresh start has.
-        free_axes: Whether the winner may have another number.
     """
 
     standard: np.ndarray
     answers: Answers
     axes: int
-    free_axes: bool
-    error_rate: float | None
-    sparse: bool
-    nonlinear: bool
+    options: Options
 
     @property
     def fresh_start_size(self) -> int:
@@ -90,7 +95,7 @@ class Contest:
     @property
     def may_bend(self) -> bool:
         """Whether to try nonlinear fits. Those rest on single features, which in an embedding mean little."""
-        return self.nonlinear and (self.standard.shape[1] <= _WIDE or self._fresh_linear[0].basis is None)
+        return self.options.nonlinear and (not self._is_wide or self._fresh_linear[0].basis is None)
 
     def refined(self, candidate: Candidate, tunings: int) -> Candidate:
         """Goes on from ``candidate``, on all the judgments."""
@@ -99,7 +104,7 @@ class Contest:
 
     def pruned(self, candidate: Candidate) -> Candidate:
         """Drops slight axes that no longer earn their price."""
-        while self.free_axes and (axes := candidate.posterior.axes) > 1:
+        while (axes := candidate.posterior.axes) > self.options.axes[0]:
             variances, turn = leading_first(np.cov(candidate.measures(self.standard).T, bias=True))
             if variances[-1] >= _SLIGHT**2 * variances[0]:
                 break
@@ -115,8 +120,8 @@ class Contest:
         return _likeliest([self._fresh_linear[0], current if comparable else None]).posterior.evidence
 
     def is_settled(self, current: Candidate | None) -> bool:
-        """Whether the current fit is linear, and explains far more answers than it has weights."""
-        if current is None or current.bumps is not None:
+        """Whether the current fit is linear in all features, and explains far more answers than weights."""
+        if current is None or current.bumps or len(current.posterior.variances) < self.standard.shape[1]:
             return False
         return len(self.answers) > 3 * current.posterior.projection.size and self._explains(current)
 
@@ -128,7 +133,8 @@ class Contest:
         if current and not bent and len(rows) == count:
             linear = _likeliest([self._unless_lone(current), linear])
         best = linear = self._with_best_axes(linear, start)
-        if self.may_bend and count >= _NONLINEAR_MIN_JUDGMENTS and not self._explains(linear):
+        explained = self._explains(linear) or (self._is_wide and linear.is_crisp(self.standard))
+        if self.may_bend and count >= _NONLINEAR_MIN_JUDGMENTS and not explained:
             bumps = Bumps.over(self.standard, self._plain.relevance())
             if self._bumps_predict_better(bumps, linear, z=0 if bent else _NONLINEAR_MIN_Z):
                 start = partial(
@@ -139,6 +145,10 @@ class Contest:
             best = self.refined(best, tunings=3)
         same_kind = current and (current.bumps is None) == (best.bumps is None)
         return _likeliest([self._unless_lone(current), best]) if same_kind else best
+
+    @property
+    def _is_wide(self) -> bool:
+        return self.standard.shape[1] > _WIDE
 
     @cached_property
     def _rows(self) -> np.ndarray:
@@ -155,8 +165,10 @@ class Contest:
         """The best of the starts that suit a judge of the leading components, a few features, or all."""
         width = self.standard.shape[1]
         few = _FEW_FEATURES * self.axes
-        screens = [SCREENED] * self.sparse + [few] * (self.sparse and width > 6 * few)
-        screens += [0] * (width <= max(_WIDE, len(self._rows)) or not self.sparse)
+        screens = [SCREENED // (1 + self._is_wide)] * self.options.sparse + [few] * (
+            self.options.sparse and width > 6 * few
+        )
+        screens += [0] * (width <= max(_WIDE, len(self._rows)) or not self.options.sparse)
         starts: list[Start] = [
             self._principal_start(),
             *(partial(self._fresh_plain, screen) for screen in screens),
@@ -170,19 +182,19 @@ class Contest:
 
     def _principal_start(self) -> Start:
         """Starts at the leading principal components, with a prior that favours each by its variance."""
-        some = self.standard[:: -(-len(self.standard) // 1000)]
-        basis = with_steady_signs(principal_axes(some, min(max(_PRINCIPAL, self.axes), some.shape[1])))
+        some, width = self.standard[:: -(-len(self.standard) // 1000)], self.standard.shape[1]
+        basis = principal_components(some, _WIDE)[0][:, : width if width <= _ALL_PRINCIPAL else _PRINCIPAL]
         basis = basis * (some @ basis).std(axis=0)
         basis /= np.sqrt(np.mean((some @ basis) ** 2)) or 1
         problem, leading = self._problem(None, basis, self._rows), self.standard @ basis
         return lambda axes: Candidate(problem.solve(axes, _leading(leading, axes)), basis=basis)
 
     def _with_best_axes(self, best: Candidate, start: Start) -> Candidate:
-        """Adds axes for as long as each earns its price, or else takes away those that don't."""
-        first = best
-        for step in (1, -1) if self.free_axes else ():
-            while 1 <= (axes := best.posterior.axes + step) <= min(MOST_AXES, self.standard.shape[1]):
-                if (rival := _likeliest([best, self._unless_lone(start(axes))])) is best:
+        """Adds axes for as long as each earns its price, or else takes away, down to two."""
+        first, (fewest, most) = best, self.options.axes
+        for step in (1, -1):
+            while max(2, fewest) <= (axes := best.posterior.axes + step) <= most:
+                if (rival := _likeliest([best, start(axes)])) is best:
                     break
                 best = rival
             if best is not first:
@@ -216,8 +228,8 @@ class Contest:
         return _likeliest(Candidate(fit, bumps) for fit in fits)
 
     def _unless_lone(self, candidate: Candidate | None) -> Candidate | None:
-        """Evidence flatters one axis, and a search along it never finds a second. So it must be crisp."""
-        if candidate and self.free_axes and candidate.posterior.axes == 1:
+        """Evidence flatters a lone axis, so it must also be crisp."""
+        if candidate and candidate.posterior.axes == 1 < self.options.axes[1]:
             return (
                 candidate
                 if len(self.answers) >= _ANSWERS_FOR_ONE_AXIS and candidate.is_crisp(self.standard)
@@ -235,7 +247,9 @@ class Contest:
         self, bumps: Bumps | None, basis: np.ndarray | None, rows: np.ndarray | slice = slice(None)
     ) -> TripletProblem:
         inputs = _inputs(self.standard, bumps, basis)
-        return TripletProblem(inputs, self.answers[rows], self.error_rate, self.sparse and basis is None)
+        return TripletProblem(
+            inputs, self.answers[rows], self.options.error_rate, self.options.sparse and basis is None
+        )
 
 
 def _inputs(standard: np.ndarray, bumps: Bumps | None, basis: np.ndarray | None) -> np.ndarray:

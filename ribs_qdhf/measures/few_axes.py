@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from ribs_qdhf.measures.bumps import Bumps
-from ribs_qdhf.measures.candidates import Candidate, Contest
+from ribs_qdhf.measures.candidates import Candidate, Contest, Options
 from ribs_qdhf.measures.laplace import Laplace
 from ribs_qdhf.measures.likelihood import Answers, Habits
 from ribs_qdhf.measures.posterior import Posterior
@@ -14,6 +14,7 @@ from ribs_qdhf.rows import State
 from ribs_qdhf.validation import check_array, check_count
 
 _CONTEST_GROWTH = 1.3  # Fresh starts are tried each time the judgments have grown by this factor.
+_PRICE_OF_CHOICE, _FREE_CHOICES = 0.3, 4  # Set by how well fits then predict unseen answers.
 _EVIDENCE_FOR_TAILS = 3.0  # The log odds by which features with their tails pulled in must win.
 
 
@@ -37,6 +38,20 @@ class FewAxes:
     def measures(self, standard: np.ndarray) -> np.ndarray:
         """Returns ``(m, axes)``."""
         return self.best.measures(self._tamed(standard))
+
+    def sober_evidence(self, standard: np.ndarray) -> float:
+        """The evidence, for comparison with a fit that picks no features.
+
+        Of many unrelated features, a few always seem to explain the answers. So each one used has a price.
+        """
+        if self.best.basis is not None:
+            return self.best.posterior.evidence
+        some = self.best.inputs(self._tamed(standard[:: -(-len(standard) // 200)]))
+        some = some - some.mean(axis=0)
+        gram = some.T @ some if some.shape[1] < len(some) else some @ some.T
+        unrelated = (gram.trace() / (np.linalg.norm(gram) or 1)) ** 2  # The spectrum's participation ratio.
+        price = _PRICE_OF_CHOICE * np.log(max(1, unrelated / _FREE_CHOICES))
+        return float(self.best.posterior.evidence - price * self.best.posterior.inputs_used)
 
     def is_crisp(self, standard: np.ndarray) -> bool:
         """See :meth:`Candidate.is_crisp`."""
@@ -104,21 +119,18 @@ def fit_few_axes(
     standard: np.ndarray,
     answers: Answers,
     before: FewAxes | None,
-    axes: int | None,
-    error_rate: float | None,
-    sparse: bool,
-    nonlinear: bool,
+    options: Options,
 ) -> tuple[FewAxes, bool]:
-    """Goes on from ``before``, and sets fresh starts against it when due. None for ``axes`` leaves them free.
+    """Goes on from ``before``, and sets fresh starts against it when due.
 
     Returns:
         The fit, and whether it only went on.
     """
-    first_axes = axes or min(max(2, before.best.posterior.axes if before else 2), standard.shape[1])
+    first_axes = int(np.clip(max(2, before.best.posterior.axes if before else 2), *options.axes))
 
     def contest_with(tails: Tails | None) -> Contest:
         inputs = standard if tails is None else tails(standard)
-        return Contest(inputs, answers, first_axes, axes is None, error_rate, sparse, nonlinear)
+        return Contest(inputs, answers, first_axes, options)
 
     tails, best, contested_at = before.tails if before else None, None, len(answers)
     contest = contest_with(tails)

@@ -119,9 +119,7 @@ class Habits:
         stretch = float(_STRETCHES[(fit - price * np.log(_STRETCHES)).argmax()])
         if not fixed_rate:
             # A fit bends toward its own wrong answers. This undoes each one's pull, as if it were left out.
-            total = terms.information.sum() + 1e-300
-            informative = total**2 / (terms.information @ terms.information + 1e-300)
-            variance = determined / total / max(0.1, 1 - determined / (informative + 1e-300))
+            variance = determined / (terms.information.sum() + 1e-300)
             error = error_rate_of(margins - variance * terms.pull, answers.weights * ~answers.ties)[0]
         if not width:
             return stretch, Habits(error)

@@ -18,7 +18,7 @@ from ribs_qdhf.measures.pca import with_steady_signs
 
 _FIRST_SPREAD = 3.0
 _SPREAD_RANGE = (5.0, 100.0)  # Of the measures under the prior, in logits.
-_PRICE_OF_BOOST, _PRICE_OF_CHOICE = 0.45, 0.3  # Set by how well fits then predict unseen answers.
+_PRICE_OF_A_BOOST = 0.45  # Set by how well fits then predict unseen answers.
 SCREENED = 256
 _CURVATURE_ROWS = 2048
 _CONJUGATE_STEPS = 4
@@ -45,6 +45,11 @@ class Posterior:
     @property
     def axes(self) -> int:
         return self.projection.shape[1]
+
+    @property
+    def inputs_used(self) -> float:
+        """About how many inputs' weights the answers fix."""
+        return float(_usage(self.laplace, len(self.variances)).sum())
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Returns ``(count, measure_dim, inputs)`` plausible maps."""
@@ -174,28 +179,11 @@ class TripletProblem:
                 )
                 projection, variances = projection * stretch, variances * stretch**2
                 variances *= np.clip(np.sqrt(variances.sum()), *_SPREAD_RANGE) ** 2 / variances.sum()
-        evidence = state.log_posterior - laplace.log_determinant / 2 - self._flattery(laplace, variances)
+        evidence = state.log_posterior - laplace.log_determinant / 2
+        if self._sparse:  # Tuning a variance for each input overstates the evidence.
+            boosts = np.log(variances / variances.mean()).clip(0)
+            evidence -= _PRICE_OF_A_BOOST * _usage(laplace, len(variances)) @ boosts
         return Posterior(projection, variances, habits, evidence, laplace)
-
-    def _flattery(self, laplace: Laplace, variances: np.ndarray) -> float:
-        """How much tuning each input's variance overstates the evidence.
-
-        Without this price, a few of an embedding's features always seem to explain the answers. It grows with
-        how far inputs are singled out, and with how many unrelated ones there were to choose from.
-        """
-        if not self._sparse:
-            return 0.0
-        used = laplace.determined().reshape(-1, len(variances)).sum(axis=0).clip(max=1)
-        singled_out = np.log(variances / variances.mean()).clip(0)
-        return used @ (_PRICE_OF_BOOST * singled_out + _PRICE_OF_CHOICE * np.log(max(1, self._unrelated / 4)))
-
-    @cached_property
-    def _unrelated(self) -> float:
-        """About how many independent inputs there are: the participation ratio of their spectrum."""
-        some = self._inputs[:: -(-len(self._inputs) // 200)]
-        some = some - some.mean(axis=0)
-        gram = some.T @ some if some.shape[1] < len(some) else some @ some.T
-        return float(gram.trace() / (np.linalg.norm(gram) or 1)) ** 2
 
     def _differences(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
         """The inputs of the closer and of the farther item, less those of the reference."""
@@ -282,6 +270,10 @@ class TripletProblem:
         pull = np.clip((45 / len(variances)) ** 2, 0.2, 5) if sparse else 1e9
         tuned = ((squares + pull * typical) / (determined + pull)).clip(variances / 4, variances * 4)
         return np.maximum(tuned, 1e-10 * tuned.max())
+
+
+def _usage(laplace: Laplace, inputs: int) -> np.ndarray:
+    return laplace.determined().reshape(-1, inputs).sum(axis=0).clip(max=1)
 
 
 def _lengths(differences: np.ndarray) -> np.ndarray:

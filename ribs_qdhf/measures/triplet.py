@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from ribs_qdhf.measures.base import StandardizedModel, numerical_jacobian
 from ribs_qdhf.measures.blend import Blend, share_of_few
-from ribs_qdhf.measures.candidates import MOST_AXES
+from ribs_qdhf.measures.candidates import Options
 from ribs_qdhf.measures.few_axes import FewAxes, fit_few_axes
 from ribs_qdhf.measures.likelihood import Answers, Habits
 from ribs_qdhf.measures.tails import levelled, reach_of
@@ -18,6 +18,7 @@ from ribs_qdhf.measures.whole import fit_whole
 from ribs_qdhf.rows import State
 from ribs_qdhf.validation import check_array
 
+_MOST_FEW_AXES = 8
 _DECISIVE = 20.0  # The log odds past which the whole distance is not fitted again until the next contest.
 
 _threadpools = cache(ThreadpoolController)
@@ -107,7 +108,7 @@ class TripletMeasure(StandardizedModel):
         if few is None or not few.is_crisp(standard):
             return None
         axes = few.best.posterior.axes
-        return axes if axes < MOST_AXES or axes == standard.shape[1] else None
+        return axes if axes < _MOST_FEW_AXES or axes == standard.shape[1] else None
 
     def jacobian(self, features: ArrayLike) -> np.ndarray:
         """Returns the ``(m, axes_, feature_dim)`` derivatives of the measures."""
@@ -135,20 +136,21 @@ class TripletMeasure(StandardizedModel):
             old_mean, old_gain = self._resume_from
             scale = np.divide(old_gain, self.gain_, out=np.zeros_like(old_gain), where=self.gain_ > 0)
             before = self._few.restandardized(scale, (self.mean_ - old_mean) * old_gain)
-        axes = None if is_auto(self.measure_dim) else self.measure_dim
+        free, most = is_auto(self.measure_dim), min(_MOST_FEW_AXES, standard.shape[1])
+        # A search along one axis would never find a second.
+        axes = (min(1 + self.decisive, most), most) if free else (self.measure_dim,) * 2
+        options = Options(axes, self.error_rate, self.sparse, self.nonlinear)
         # One thread: these matrices are small, and the result must not depend on the machine's cores.
         with _threadpools().limit(limits=1, user_api="blas"):
             few, settled = None, False
             if len(answers):
-                few, settled = fit_few_axes(
-                    standard, answers, before, axes, self.error_rate, self.sparse, self.nonlinear
-                )
+                few, settled = fit_few_axes(standard, answers, before, options)
             blend, whole, lead = None, None, self._lead if before else 0.0
-            if axes is None and not (settled and lead > _DECISIVE):
+            if free and not (settled and lead > _DECISIVE):
                 spreads = np.divide(1, self.gain_, out=np.zeros_like(self.gain_), where=self.gain_ > 0)
                 whole = fit_whole(standard, spreads, answers, self.error_rate)
-                lead = few.best.posterior.evidence - whole.evidence if few else 0.0
-            if axes is None:
+                lead = few.sober_evidence(standard) - whole.evidence if few else 0.0
+            if free:
                 share = share_of_few(lead, len(answers), standard.shape[1], self.decisive) if few else 0.0
                 blend = Blend.of(standard, few.measures(standard) if few else standard[:, :0], whole, share)
         leading = few.best.posterior if few and (not blend or blend.share >= 0.5) else whole

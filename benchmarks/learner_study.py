@@ -16,7 +16,7 @@ from ribs_qdhf.schedulers.schedule import paper_schedule
 ALL, ARCHIVE = "all_solutions_qd_score", "archive_solutions_qd_score"
 MODULE = "benchmarks.learner_study"
 METHODS = ("qdhf", "qdhf-paper")
-BUDGETS = (40, 100, 300, 1000, 3000)
+BUDGETS = (25, 50, 100, 300, 1000, 3000)
 CLUTTERED, SCROLL = "benchmarks.unseen_tasks:Cluttered", "benchmarks.unseen_tasks:Scroll"
 SETTINGS = {
     "Arm, 100": ("arm", {"judgments": 100}),
@@ -36,16 +36,24 @@ def no_variety(parts):
     return parts.learned(parts.spread())
 
 
+def default_but(**options):
+    return TripletMeasure("auto", decisive=True, **options)
+
+
+def two_axes(parts):
+    return parts.learned(parts.spread(measure_dim=2))
+
+
 def no_error_rate(parts):
-    return parts.learned(parts.spread(model=TripletMeasure(error_rate=0)))
+    return parts.learned(parts.spread(model=default_but(error_rate=0)))
 
 
 def no_relevance(parts):
-    return parts.learned(parts.spread(model=TripletMeasure(sparse=False)))
+    return parts.learned(parts.spread(model=default_but(sparse=False)))
 
 
 def linear_only(parts):
-    return parts.learned(parts.spread(model=TripletMeasure(nonlinear=False)))
+    return parts.learned(parts.spread(model=default_but(nonlinear=False)))
 
 
 def grid_archive(parts):
@@ -73,9 +81,34 @@ def late_fit_no_reserve(parts):
     return late_fit(parts, reserve=0)
 
 
+class LastPosition:
+    """The maze's true measure, which is its last two features."""
+
+    needs_judgments, measure_dim = False, 2
+
+    def fit(self, features, triplets):
+        return self
+
+    def transform(self, features):
+        return features[:, -2:]
+
+
+def true_measure(parts):
+    return parts.learned(parts.spread(model=LastPosition()), judged=False)
+
+
+def no_answers(parts):
+    return parts.learned(parts.spread(), judged=False)
+
+
+def two_components(parts):
+    return parts.learned(parts.spread(measure_dim=2), judged=False)
+
+
 ABLATIONS = [
     random_triplets,
     no_variety,
+    two_axes,
     no_error_rate,
     no_relevance,
     linear_only,
@@ -105,6 +138,14 @@ def by_budget(args):
             ax.set_xticks(BUDGETS, BUDGETS)
     axes[0].legend()
     figure.savefig(args.out / "judgments.png", dpi=90)
+
+
+def maze_between_its_controls(args):
+    names = [f"{MODULE}:true_measure", "qdhf", f"{MODULE}:no_answers", f"{MODULE}:two_components"]
+    rows = study([case("maze", name) for name in names], args)
+    print_markdown(
+        ["Maze", *(name.rpartition(":")[2] for name in names)], [["all / archive", *map(pair, rows)]]
+    )
 
 
 def same_items_allowed():
@@ -145,6 +186,7 @@ def by_idea(args):
 if __name__ == "__main__":
     args = arguments(__doc__)
     by_budget(args)
+    maze_between_its_controls(args)
     variety_with_few_answers(args)
     reserve_after_a_late_fit(args)
     by_idea(args)

@@ -6,6 +6,8 @@ Each finished run is kept under runs/suite, so a stopped benchmark goes on where
 """
 
 import json
+import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +28,7 @@ from ribs_qdhf.experiments.settings import Settings
 SEEDS = range(10)
 KEPT = Path("runs/suite")
 CONTROLS = ("qdhf-paper", "aurora-inc-pca", "best-of-n")
+UNTOLD = "-untold"  # After a method: it is not told how many axes the problem has.
 STRATEGIES = {
     "CMA-ME": {"ranker": "2imp"},
     "CMA-MAE": {"ranker": "imp", "selection_rule": "mu", "restart_rule": "basic"},
@@ -40,7 +43,10 @@ def true_grid(task):
 def by_method(problem, method, seed):
     """The final archive's QD score, and its mean objective."""
     task = problem()
-    elites = Run(task, Settings.for_task(task, method=method, seed=seed)).finish().elites()
+    settings = Settings.for_task(task, method=method.removesuffix(UNTOLD), seed=seed)
+    if method.endswith(UNTOLD):
+        settings = replace(settings, dims=None, capacity=math.prod(settings.dims))
+    elites = Run(task, settings).finish().elites()
     objective = task.true_objective(elites["solution"]) if problem is problems.Noisy else elites["objective"]
     return true_grid(task).add(objective, elites["truth"]).scores()["qd_score"], float(objective.mean())
 
@@ -106,11 +112,24 @@ def cell(means, halves, which=0):
 def methods():
     rows, ratios = [], []
     for problem in problems.DEVELOPMENT + problems.HELD_OUT:
-        ours, *others = (over_seeds(by_method, problem, method) for method in ("qdhf", *CONTROLS))
+        untold = "qdhf" + UNTOLD * ("dims" in problem().settings)
+        ours, told, *others = (
+            over_seeds(by_method, problem, method) for method in (untold, "qdhf", *CONTROLS)
+        )
         ratios.append(ours[0][0] / max(means[0] for means, _ in others))
         name = problem.__name__ + " (held out)" * (problem in problems.HELD_OUT)
-        rows.append([name, cell(*ours), *(cell(*other) for other in others), f"{ratios[-1]:.2f}"])
-    print_markdown(["Problem", "`qdhf`", *(f"`{name}`" for name in CONTROLS), "Ours ÷ their best"], rows)
+        rows.append(
+            [
+                name,
+                cell(*ours),
+                cell(*told) * (untold != "qdhf"),
+                *(cell(*other) for other in others),
+                f"{ratios[-1]:.2f}",
+            ]
+        )
+    print_markdown(
+        ["Problem", "`qdhf`", "Told the axes", *(f"`{name}`" for name in CONTROLS), "Ours ÷ their best"], rows
+    )
     print(f"The median ratio is {np.median(ratios):.2f}.")
 
 

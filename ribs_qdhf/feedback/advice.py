@@ -125,9 +125,8 @@ def advise(
     error_rate, deviation = error_rate_of(margins(free), np.ones(len(hits)))
 
     accuracy = hits.mean()
-    if (
-        in_use
-    ):  # It may have come out better or worse than the folds' fits, which shows on what each has seen.
+    if in_use:
+        # It may have come out better or worse than the folds' fits, which shows on what each has seen.
         seen = [judgments[np.setdiff1d(testable, fold)] for fold in folds]
         usual = np.mean([_hits(part.margins(each)).mean() for part, each in zip(seen, own, strict=True)])
         accuracy += _hits(judgments[testable].margins(model.transform(judgments.features))).mean() - usual

@@ -95,7 +95,7 @@ class Contest:
     @property
     def may_bend(self) -> bool:
         """Whether to try nonlinear fits. Those rest on single features, which in an embedding mean little."""
-        return self.options.nonlinear and (not self._is_wide or self._fresh_linear[0].basis is None)
+        return self.options.nonlinear and (not self._is_wide or self._fresh_linear[0][0].basis is None)
 
     def refined(self, candidate: Candidate, tunings: int) -> Candidate:
         """Goes on from ``candidate``, on all the judgments."""
@@ -117,7 +117,7 @@ class Contest:
     def linear_evidence(self, current: Candidate | None) -> float:
         """How well a linear map can do, for comparison with other features of the same judgments."""
         comparable = current and current.bumps is None and len(self._rows) == len(self.answers)
-        return _likeliest([self._fresh_linear[0], current if comparable else None]).posterior.evidence
+        return _likeliest([self._fresh_linear[0][0], current if comparable else None]).posterior.evidence
 
     def is_settled(self, current: Candidate | None) -> bool:
         """Whether the current fit is linear in all features, and explains far more answers than weights."""
@@ -129,7 +129,7 @@ class Contest:
         """Sets fresh starts against the current fit, which may be in a poor optimum or of the wrong kind."""
         count, rows = len(self.answers), self._rows
         bent = current if current and current.bumps else None
-        linear, start = self._fresh_linear
+        (linear, start), *others = self._fresh_linear
         if current and not bent and len(rows) == count:
             linear = _likeliest([self._unless_lone(current), linear])
         best = linear = self._with_best_axes(linear, start)
@@ -143,6 +143,9 @@ class Contest:
                 best = self._with_best_axes(start((bent or linear).posterior.axes), start)
         if len(rows) < count:
             best = self.refined(best, tunings=3)
+        if 2 * len(rows) < count and best.bumps is None and not best.is_crisp(self.standard):
+            # The part that the starts saw was too small to tell them apart.
+            best = _likeliest([best, *(self.refined(other, tunings=3) for other, _ in others)])
         same_kind = current and (current.bumps is None) == (best.bumps is None)
         return _likeliest([self._unless_lone(current), best]) if same_kind else best
 
@@ -161,21 +164,17 @@ class Contest:
         return self._problem(None, None, self._rows)
 
     @cached_property
-    def _fresh_linear(self) -> tuple[Candidate, Start]:
-        """The best of the starts that suit a judge of the leading components, a few features, or all."""
-        width = self.standard.shape[1]
-        few = _FEW_FEATURES * self.axes
-        screens = [SCREENED // (1 + self._is_wide)] * self.options.sparse + [few] * (
-            self.options.sparse and width > 6 * few
-        )
-        screens += [0] * (width <= max(_WIDE, len(self._rows)) or not self.options.sparse)
-        starts: list[Start] = [
-            self._principal_start(),
-            *(partial(self._fresh_plain, screen) for screen in screens),
-        ]
-        return max(
-            ((start(self.axes), start) for start in starts), key=lambda pair: pair[0].posterior.evidence
-        )
+    def _fresh_linear(self) -> list[tuple[Candidate, Start]]:
+        """Starts that suit a judge of the leading components, a few features, or all. The best is first."""
+        width, few, sparse = self.standard.shape[1], _FEW_FEATURES * self.axes, self.options.sparse
+        screens = {
+            SCREENED // 2 if self._is_wide else SCREENED: sparse,
+            few: sparse and width > 6 * few,
+            0: not sparse or width <= max(_WIDE, len(self.answers)),
+        }
+        starts: list[Start] = [partial(self._fresh_plain, size) for size, tried in screens.items() if tried]
+        fits = [(start(self.axes), start) for start in (self._principal_start(), *starts)]
+        return sorted(fits, key=lambda pair: -pair[0].posterior.evidence)
 
     def _fresh_plain(self, screen: int, axes: int) -> Candidate:
         return Candidate(self._plain.solve(axes, screen=screen and max(screen, _FEW_FEATURES * axes)))
@@ -229,13 +228,10 @@ class Contest:
 
     def _unless_lone(self, candidate: Candidate | None) -> Candidate | None:
         """Evidence flatters a lone axis, so it must also be crisp."""
-        if candidate and candidate.posterior.axes == 1 < self.options.axes[1]:
-            return (
-                candidate
-                if len(self.answers) >= _ANSWERS_FOR_ONE_AXIS and candidate.is_crisp(self.standard)
-                else None
-            )
-        return candidate
+        if candidate is None or not candidate.posterior.axes == 1 < self.options.axes[1]:
+            return candidate
+        earned = len(self.answers) >= _ANSWERS_FOR_ONE_AXIS and candidate.is_crisp(self.standard)
+        return candidate if earned else None
 
     def _explains(self, linear: Candidate) -> bool:
         choices = self.answers.triplets[self._rows[~self.answers.ties[self._rows]]]

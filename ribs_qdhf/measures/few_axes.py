@@ -14,7 +14,11 @@ from ribs_qdhf.rows import State
 from ribs_qdhf.validation import check_array, check_count
 
 _CONTEST_GROWTH = 1.3  # Fresh starts are tried each time the judgments have grown by this factor.
-_PRICE_OF_CHOICE, _FREE_CHOICES = 0.3, 4  # Set by how well fits then predict unseen answers.
+_PRICE_OF_CHOICE, _FREE_CHOICES, _MOST_PRICE = (
+    0.3,
+    4,
+    35.0,
+)  # Set by how well fits then predict unseen answers.
 _EVIDENCE_FOR_TAILS = 3.0  # The log odds by which features with their tails pulled in must win.
 
 
@@ -51,7 +55,7 @@ class FewAxes:
         gram = some.T @ some if some.shape[1] < len(some) else some @ some.T
         unrelated = (gram.trace() / (np.linalg.norm(gram) or 1)) ** 2  # The spectrum's participation ratio.
         price = _PRICE_OF_CHOICE * np.log(max(1, unrelated / _FREE_CHOICES))
-        return float(self.best.posterior.evidence - price * self.best.posterior.inputs_used)
+        return self.best.posterior.evidence - min(price * self.best.posterior.inputs_used, _MOST_PRICE)
 
     def is_crisp(self, standard: np.ndarray) -> bool:
         """See :meth:`Candidate.is_crisp`."""
@@ -137,7 +141,8 @@ def fit_few_axes(
     if before:
         plenty = len(answers) > 2 * contest.fresh_start_size
         best = contest.pruned(contest.refined(before.best, tunings=1 if plenty else 3))
-        due = not plenty and len(answers) >= _CONTEST_GROWTH * before.contested_at
+        due = len(answers) >= (2 if plenty else _CONTEST_GROWTH) * before.contested_at
+        due = due and not (plenty and best.is_crisp(contest.standard))
         if not due or contest.is_settled(best):
             contested_at = contested_at if due else before.contested_at
             return FewAxes(tails, reach_of(contest.standard), best, contested_at), True

@@ -166,3 +166,12 @@ def test_principal_components_match_the_svd(most):
     rows = np.random.default_rng(0).normal(size=(10, 30)) * np.geomspace(100, 1, 30)
     axes, _ = principal_components(rows, most)
     np.testing.assert_allclose(np.abs(np.linalg.svd(rows)[2][:5] @ axes[:, :5]), np.eye(5), atol=1e-6)
+
+
+def test_many_answers_find_quiet_directions_that_a_few_could_not(judged, agreement):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(2000, 40)) @ rng.normal(size=(40, 400)) + 3 * rng.normal(size=(2000, 400))
+    quiet = np.linalg.svd(features, full_matrices=False)[2][40:]
+    truth = features @ quiet.T @ rng.normal(size=(360, 2))
+    model = TripletMeasure("auto").fit(features, judged(truth, 8000, flipped=0.1))
+    assert agreement(model.transform(features), truth) > 0.8

@@ -24,9 +24,9 @@ def refuse_unused(given: Mapping[str, Any], used: Collection[str], methods: str)
     ]:
         options = ", ".join(f"--{'no-' * (given[name] is False)}{name.replace('_', '-')}" for name in unused)
         asks_nothing = "judgments" in used and {"noise", "judge"} & set(unused)
-        raise ValueError(
-            f"{options} would change nothing with {methods}{' and no judgments to ask' * bool(asks_nothing)}."
-        )
+        fixed = "capacity" in unused and "dims" in used
+        why = " and no judgments to ask" * bool(asks_nothing) + " and fixed --dims" * fixed
+        raise ValueError(f"{options} would change nothing with {methods}{why}.")
 
 
 def check_all_used(task: Task, overrides: Mapping[str, Any], **others: Any) -> None:

@@ -43,7 +43,8 @@ def archive_figure(run: Run) -> Figure:
     colours = {"cmap": "magma", "vmin": np.quantile(objective, 0.02), "vmax": objective.max()}
     if learned is not None:
         shown = plot_archive(learned, axes[0], cbar=False, **colours)
-        axes[0].set(title=f"{len(learned):,} elites, by learned measures")
+        which = f"the first 2 of {learned.measure_dim} " * (learned.measure_dim > 2)
+        axes[0].set(title=f"{len(learned):,} elites, by {which}learned measures")
     elif not grids:
         axes[0].hist(objective)
         axes[0].set(xlabel="objective", ylabel="elites")

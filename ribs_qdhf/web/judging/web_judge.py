@@ -98,7 +98,7 @@ class WebJudge(Site):
             f"Others can answer, and do nothing else, at {self.participant_url}",
         ]
         if held := len(self.store):
-            greeting.append(f"{self.store.path} holds {held:,} answers, which will not be asked again.")
+            greeting.append(f"{self.store.path} holds {held:,} answers, which this search goes on from.")
         self._serve([judging(owner=True), owner], [judging(owner=False)], *greeting)
 
     @property

@@ -68,7 +68,7 @@ class Learner:
     @property
     def is_behind(self) -> bool:
         """Whether the judge's answers have changed since they were last read."""
-        if self._standing is None or (standing := self._standing(self._from_elsewhere)) is self._last_read:
+        if (standing := self.standing_now()) is None or standing is self._last_read:
             return False
         now, held = self._from_elsewhere + standing, self.judgments
         columns = "triplets", "answers", "weights", "features"
@@ -76,6 +76,10 @@ class Learner:
             return True
         self._last_read = standing
         return False
+
+    def standing_now(self) -> Judgments | None:
+        """The answers that the judge holds at this moment, if it keeps them."""
+        return None if self._standing is None else self._standing(self._from_elsewhere)
 
     def catch_up(self, latest: Judgments | None = None) -> None:
         """Reads the answers that stand, if the judge keeps them. ``latest`` are those that it just gave."""

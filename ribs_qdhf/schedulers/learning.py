@@ -265,8 +265,8 @@ class LearningScheduler:
         self.iteration = state["iteration"]
         self.history = [Fit(**check_numbers("A fit", fit)) for fit in state["fits"]]
         planned = state["judgments_planned"]
-        if hasattr(self._learner.judge, "standing"):  # What people left unanswered can be asked now.
-            planned = min(planned, self.judgments_used)
+        if (standing := self._learner.standing_now()) is not None:
+            planned = min(planned, len(standing))  # What people left open, or took back, can be asked now.
         self._planned = [
             fit
             for fit in self._plan

@@ -223,3 +223,20 @@ def test_a_budget_that_is_given_again_takes_enough_back(tmp_path):
         finally:
             experiment.stop()
     experiment.check_results()
+
+
+def test_an_answer_that_was_taken_back_just_before_a_kill_is_asked_for_again(tmp_path):
+    with ThreadPoolExecutor(1) as pool:
+        experiment = Experiment(tmp_path / "run", pool, {"judge": "web", "judgments": 3, "iterations": 1})
+        try:
+            experiment.answer_to_the_end(random.Random(0))
+            experiment.stop()
+            with AnswerStore(experiment.folder / "judgments.sqlite") as store:
+                store.add([answer._replace(choice=None) for answer in store.history().values()])
+            experiment.people = [Person("browser", "Ada")]
+            experiment.start(lambda options: resume_folder(experiment.folder, options=options))
+            experiment.answer_to_the_end(random.Random(0))
+            assert experiment.check_pages_and_store()["answered"] == 3
+        finally:
+            experiment.stop()
+    experiment.check_results()

@@ -14,7 +14,6 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from benchmarks.markdown import print_markdown
-from benchmarks.timing import timed
 from ribs_qdhf import ModelJudge
 
 SUBJECTS = [
@@ -70,11 +69,10 @@ def main():
         items, truth = triplets(trait, arguments.triplets, np.random.default_rng(trait))
         with contextlib.redirect_stdout(io.StringIO()):
             judge = ModelJudge(arguments.model, compare, show=show, store=":memory:", timeout=600)
-        seconds = timed(judge, *items)
         answers = judge(*items).filled(-1)
         counts = [(answers == each).sum() for each in (truth, 1 - truth, -1)]
-        rows.append([arguments.model, compare, *counts, f"{seconds / len(truth):.2f}"])
-    print_markdown(["Model", "Compares", "Right", "Wrong", "Can't tell", "Seconds a judgment"], rows)
+        rows.append([arguments.model, compare, *counts])
+    print_markdown(["Model", "Compares", "Right", "Wrong", "Can't tell"], rows)
 
 
 if __name__ == "__main__":

@@ -49,16 +49,22 @@ def peers():
             "fpsample": partial(fpsample.fps_sampling, features, k),
             "divsel": partial(divsel.gist_select, features, objective, k=k, diameter="approx"),
         }
-        times = {name: seconds(way, warm_up=count < 10**6) for name, way in ways.items()}
+        too_slow = ["divsel"] * (count > 10**5)  # It takes minutes.
+        times = {name: seconds(way, count < 10**6) for name, way in ways.items() if name not in too_slow}
         ratio = min(list(times.values())[2:]) / times["pick"]
         rows.append(
-            [f"{k} of {count:,}", *(f"{1000 * each:,.1f}" for each in times.values()), f"{ratio:.1f}"]
+            [
+                f"{k} of {count:,}",
+                *(f"{1000 * each:,.1f}" for each in times.values()),
+                *["–"] * len(too_slow),
+                f"{ratio:.1f}",
+            ]
         )
     print_markdown(["Milliseconds", *ways, "Best peer over pick"], rows)
 
 
 def passes():
-    """A pass is the product of the features with one vector, on every core."""
+    """A pass is the product of the features with one vector."""
     features, objective = items(1_000_000)
     one_pass, rows = seconds(lambda: features @ features[0]), []
     for name, judge in JUDGES.items():

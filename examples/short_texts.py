@@ -32,7 +32,7 @@ class ShortTexts:
         embedding="sentence-transformers/all-MiniLM-L6-v2",
     ):
         self.title, self.judge, self.measure_ranges = topic, DistanceJudge("features"), {}
-        self.settings = {"iterations": 12, "batch_size": 24, "judgments": 100, "dims": (5, 5)}
+        self.settings = {"iterations": 12, "batch_size": 24, "judgments": 100, "capacity": 25, "quality": 0.8}
         self._lead = f'A story about {topic} begins with this short sentence: "'
         self._tokenizer = AutoTokenizer.from_pretrained(writer, padding_side="left")
         self._writer = AutoModelForCausalLM.from_pretrained(writer, dtype=torch.float32)

@@ -5,8 +5,11 @@ distance: to its nearest fellow, and on average to all of them. The first keeps 
 second reaches for the far corners. A greedy pass makes a start and a shortlist, and swaps then raise the sum.
 """
 
+from functools import cache
+
 import numpy as np
 from numba import njit
+from threadpoolctl import ThreadpoolController
 
 _SAMPLE = 128  # Pairs, from which the typical distance is taken.
 _QUARTILE_SPAN = 1.35  # In standard deviations of a normal distribution.
@@ -17,6 +20,8 @@ _SWEEPS = 10
 _BLOCK = 64
 _CLOSEST = 1e-30  # A squared distance, in units of the typical one. Its logarithm must be finite.
 _GRAM_ROUNDING = 1e-12
+
+_threadpools = cache(ThreadpoolController)
 
 
 def select(points: np.ndarray, rows: np.ndarray, objective: np.ndarray, k: int, quality: float) -> np.ndarray:
@@ -59,7 +64,9 @@ def _objective_step(objective: np.ndarray, k: int) -> float:
 
 
 def _log_distances(points: np.ndarray) -> np.ndarray:
-    products = points @ points.T
+    # One thread: waking others takes longer, and the result must not depend on the machine's cores.
+    with _threadpools().limit(limits=1, user_api="blas"):
+        products = points @ points.T
     lengths = products.diagonal()
     squares = (lengths[:, None] + lengths - 2 * products).clip(_GRAM_ROUNDING).astype(np.float32)
     return np.log(squares) / 2
@@ -117,10 +124,13 @@ def _swapped(logs: np.ndarray, merit: np.ndarray, k: int) -> np.ndarray:
     """Starts from the first ``k`` points, and lets each other one replace a pick if that raises the sum."""
     picks, is_picked = np.arange(k), np.arange(len(merit)) < k
     # For each pick: its nearest fellow, the log distances to that and the next, and their sum over all.
-    fellow, first, second, total = np.zeros(k, np.int64), np.empty(k), np.empty(k), np.empty(k)
-    change, stale, idle = np.empty(k), True, 0
+    fellow, first, second, total = np.zeros(k, np.int64), np.empty(k), np.full(k, np.inf), np.zeros(k)
+    change, swapped, idle, gone, new = np.empty(k), True, 0, 0, 0
     for visit in range(_SWEEPS * len(merit)):
-        for a in range(k if stale else 0):
+        for a in range(k if swapped else 0):
+            if min(logs[gone, picks[a]], logs[new, picks[a]]) > second[a] and picks[a] != new:
+                total[a] += np.float64(logs[new, picks[a]]) - logs[gone, picks[a]]
+                continue
             first[a], second[a], total[a] = np.inf, np.inf, 0.0
             for b in range(k):
                 if b != a:
@@ -130,7 +140,7 @@ def _swapped(logs: np.ndarray, merit: np.ndarray, k: int) -> np.ndarray:
                         fellow[a], first[a], second[a] = b, log, first[a]
                     elif log < second[a]:
                         second[a] = log
-        new, stale, idle = (k + visit) % len(merit), False, idle + 1
+        new, swapped, idle = (k + visit) % len(merit), False, idle + 1
         if idle > len(merit):
             break
         if is_picked[new]:
@@ -155,7 +165,8 @@ def _swapped(logs: np.ndarray, merit: np.ndarray, k: int) -> np.ndarray:
             farness = 2 * (new_total - logs[new, picks[a]] - total[a]) / (k - 1)
             gain = merit[new] - merit[picks[a]] + (nearness + farness) / 2
             if gain > best:
-                best, leaver, stale = gain, a, True
-        if stale:
-            is_picked[picks[leaver]], is_picked[new], picks[leaver], idle = False, True, new, 0
+                best, leaver, swapped = gain, a, True
+        if swapped:
+            gone, picks[leaver] = picks[leaver], new
+            is_picked[gone], is_picked[new], idle = False, True, 0
     return picks

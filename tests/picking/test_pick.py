@@ -67,7 +67,7 @@ def test_the_lazy_greedy_pass_equals_a_plain_one(seed):
     assert selection._greedy(points, rows, merit, 5, 10, 40, 1.0).tolist() == taken
 
 
-@given(seeds, st.integers(2, 6))
+@given(seeds, st.integers(2, 12))
 def test_no_single_swap_would_raise_the_sum(seed, k):
     rng = np.random.default_rng(seed)
     points, merit = rng.normal(size=(24, 3)), rng.normal(size=24) / 3

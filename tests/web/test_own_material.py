@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import expect
 
+from ribs_qdhf.storage.apply_measure import apply_measure
+
 LOOK = """async () => {
   while (!document.querySelector("#triplet[data-card], .done")) await new Promise((r) => setTimeout(r, 5));
   return [...document.querySelectorAll("#triplet[data-card] .text")].map((text) => text.textContent);
@@ -49,7 +51,9 @@ def test_people_judge_a_pick_across_a_stop_and_then_see_it(qdhf, new_page, tmp_p
     expect(page.locator("#count")).to_have_text("40 of 40 answers")
     expect(page.locator("#mosaic .tile").first).to_contain_text("name: <b>")
     assert json.loads((out / "summary.json").read_text())["judgments"] == 40
-    assert np.diff(np.sort(np.load(out / "elites.npz")["item_number"])).min() > 8
+    columns = np.array([row[1:] for row in rows])
+    leading = apply_measure(dict(np.load(out / "measure.npz")), columns, np)[:, 0]
+    assert abs(np.corrcoef(leading, columns[:, 0])[0, 1]) > 0.9
 
 
 def test_the_gallery_of_picked_pictures(qdhf, command, new_page, tmp_path):

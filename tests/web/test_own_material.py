@@ -35,22 +35,23 @@ def test_people_judge_a_pick_across_a_stop_and_then_see_it(qdhf, new_page, tmp_p
     rows = [[f"<b>{size}</b>", size, *rng.normal(size=4)] for size in range(100)]
     with open(tmp_path / "things.csv", "w", newline="") as file:
         csv.writer(file).writerows([["name", "size", "p", "q", "r", "s"], *rows])
-    line = "pick", tmp_path / "things.csv", "-k", 6, "--judge", "web", "--judgments", 40, "--out", out
+    line = "pick", tmp_path / "things.csv", "-k", 6, "--judge", "web", "--judgments", 100, "--out", out
     (process,) = qdhf(*line, links=0)
     page = new_page(link(process) + "?name=Script")
     answer(page, 7)
-    expect(page.locator("body")).to_contain_text("7 of 40")
+    expect(page.locator("body")).to_contain_text("7 of 100")
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130
 
     (process,) = qdhf(*line, links=0)
     page = new_page(link(process) + "?name=Script")
-    answer(page, 100)
+    answer(page, 250)
     page.get_by_role("link", name="See the gallery").click()
     expect(page.locator("#state")).to_contain_text("Finished", timeout=60_000)
-    expect(page.locator("#count")).to_have_text("40 of 40 answers")
+    expect(page.locator("#count")).to_have_text("100 of 100 answers")
     expect(page.locator("#mosaic .tile").first).to_contain_text("name: <b>")
-    assert json.loads((out / "summary.json").read_text())["judgments"] == 40
+    assert json.loads((out / "summary.json").read_text())["judgments"] == 100
+    assert np.diff(np.sort(np.load(out / "elites.npz")["item_number"])).min() > 8
     columns = np.array([row[1:] for row in rows])
     leading = apply_measure(dict(np.load(out / "measure.npz")), columns, np)[:, 0]
     assert abs(np.corrcoef(leading, columns[:, 0])[0, 1]) > 0.9

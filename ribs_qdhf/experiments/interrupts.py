@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _GRACE_SECONDS = 2.0
@@ -23,13 +23,22 @@ def stop_requests() -> Iterator[threading.Event]:
         requested.set()
         insist.start()
 
+    with on_stop_signals(handle):
+        try:
+            yield requested
+        finally:
+            insist.cancel()
+
+
+@contextmanager
+def on_stop_signals(handle: Callable[..., object]) -> Iterator[None]:
+    """Handles SIGINT and SIGTERM in the block, also in a background job, which starts out ignoring SIGINT."""
     # Only the main thread receives signals.
     signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, handle) for number in signals}
     try:
-        yield requested
+        yield
     finally:
-        insist.cancel()
         for number, handler in previous.items():
             signal.signal(number, handler)
 

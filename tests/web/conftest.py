@@ -93,6 +93,7 @@ def qdhf():
 
     def start(*arguments, links=2):
         command = [sys.executable, "-m", "ribs_qdhf.experiments", *map(str, arguments)]
+        command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command]  # As a background job starts.
         processes.append(process := subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         return process, *(re.search(r"http\S+", process.stdout.readline())[0] for _ in range(links))
 

@@ -1,6 +1,7 @@
 """What every subcommand shares: groups of options, no option twice, and errors as one message."""
 
 import inspect
+import signal
 import sysconfig
 import traceback as tracebacks
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +13,8 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 from typer.core import TyperCommand, TyperOption
+
+from ribs_qdhf.experiments.interrupts import on_stop_signals
 
 console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 
@@ -67,9 +70,10 @@ def command(app: typer.Typer, *groups: Mapping[str, Any], name: str | None = Non
 
 @contextmanager
 def when_stopped(hint: str) -> Iterator[None]:
-    """Says how to go on after Ctrl-C."""
+    """Says how to go on after Ctrl-C or SIGTERM."""
     try:
-        yield
+        with on_stop_signals(signal.default_int_handler):
+            yield
     except KeyboardInterrupt:
         typer.echo(f"Stopped. {hint}", err=True)
         raise typer.Exit(130) from None

@@ -1,5 +1,6 @@
 """The named treatments, on the gauntlet and on a task of a user's own."""
 
+import sys
 import tracemalloc
 
 import numpy as np
@@ -81,6 +82,8 @@ def test_memory_does_not_grow_with_evaluations(method):
     for _ in range(2):
         for _ in range(250):
             run.step()
+        # Python keeps up to 4,096 attribute names there, by their addresses, which is noise here.
+        sys._clear_type_cache()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     # Over 16,000 evaluations. Grids that are still filling add a little.

@@ -2,8 +2,10 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+
+from ribs_qdhf.signals import on_stop_signals
 
 _GRACE_SECONDS = 2.0
 
@@ -28,19 +30,6 @@ def stop_requests() -> Iterator[threading.Event]:
             yield requested
         finally:
             insist.cancel()
-
-
-@contextmanager
-def on_stop_signals(handle: Callable[..., object]) -> Iterator[None]:
-    """Handles SIGINT and SIGTERM in the block, also in a background job, which starts out ignoring SIGINT."""
-    # Only the main thread receives signals.
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, handle) for number in signals}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _interrupt_main_thread() -> None:

@@ -14,7 +14,7 @@ import typer
 from rich.console import Console
 from typer.core import TyperCommand, TyperOption
 
-from ribs_qdhf.experiments.interrupts import on_stop_signals
+from ribs_qdhf.signals import on_stop_signals
 
 console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 

@@ -5,7 +5,6 @@ import atexit
 import errno
 import html
 import ipaddress
-import signal
 import socket
 import sys
 import threading
@@ -24,6 +23,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from ribs_qdhf.answers.database import StoreError
+from ribs_qdhf.signals import on_stop_signals
 from ribs_qdhf.standalone import STATIC
 from ribs_qdhf.validation import check_count
 from ribs_qdhf.web.server.guard import LOOPBACK_NAMES, Guard
@@ -95,18 +95,13 @@ class Site:
                 raise KeyboardInterrupt
             stops.append(number)
 
-        on_main = threading.current_thread() is threading.main_thread()  # Only that one receives signals.
-        before = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM) if on_main}
-        try:
+        with on_stop_signals(stop):
             print(f"{self.url} stays up. Press Ctrl-C to stop.", flush=True)
             while self._thread is not None and not stops:
                 meanwhile()
                 time.sleep(_WAKING_SECONDS)
             self._stop_serving()
             meanwhile()
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
     def close(self) -> None:
         """Stops serving."""

@@ -2,7 +2,7 @@
 
 In the first ones, a few of eight numbers are the measure, and the others only cost quality. Each changes one
 thing about that. The last three follow pyribs' examples (ICAROS Lab), but for the changes
-that docs/results.md lists.
+that docs/results/problems.md lists.
 """
 
 import gymnasium

@@ -79,7 +79,7 @@ def _nothing(*_: Any) -> None:
 
 
 class FullTask:
-    """Any task, with a default for each optional member that it lacks. docs/tasks.md says what they mean.
+    """Any task, with a default for each optional member that it lacks. See docs/guides/own-task.md.
 
     Attributes:
         source: The task itself, whose other members are reached through this too.

@@ -7,15 +7,30 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    path.name: path for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+    path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
 EXAMPLES = {
     name: code
-    for name, path in PAGES.items()
-    if (
-        code := "\n".join(re.findall(r"^```python\n(.*?)^```", path.read_text(encoding="utf-8"), re.M | re.S))
-    )
+    for name, text in PAGES.items()
+    if (code := "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)))
 }
+
+
+def prose(text):
+    return re.sub(r"^```.*?^```", "", text, flags=re.M | re.S)
+
+
+def anchors(path):
+    """The anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(path.read_text(encoding="utf-8")), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    return target.exists() and (not anchor or anchor in anchors(target))
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
@@ -29,5 +44,13 @@ def test_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", PAGES[page].read_text(encoding="utf-8"))
-    assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)\s]+)", prose(PAGES[page]))
+    assert [link for link in links if not leads_somewhere(ROOT / page, link)] == []
+
+
+def test_pages_that_the_source_names_exist():
+    folders = ("qd_envs", "ribs_qdhf", "benchmarks", "examples", "tests")
+    source = "".join(
+        path.read_text(encoding="utf-8") for name in folders for path in (ROOT / name).rglob("*.py")
+    )
+    assert set(re.findall(r"docs/[\w/-]+\.md", source)) <= set(PAGES)

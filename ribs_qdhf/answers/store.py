@@ -1,4 +1,4 @@
-"""Answers on disk, in SQLite, with the features that they are about. docs/formats.md gives the tables."""
+"""Answers on disk, in SQLite, with the features that they are about. See docs/reference/formats.md."""
 
 import os
 import time

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ribs_qdhf.rows import Rows, State
 
 FIRST, SECOND, CANT_TELL = 0, 1, -1
-OPTIONAL_MEMBERS = ("fields", "weigh", "min_batch", "standing", "refresh")  # docs/judges.md describes them.
+OPTIONAL_MEMBERS = ("fields", "weigh", "min_batch", "standing", "refresh")  # See docs/reference/judges.md.
 
 Judge = Callable[[Rows, Rows, Rows], ArrayLike]
 """``judge(reference, first, second)`` returns, per triplet, 0 for first, 1 for second, -1 for can't tell."""

@@ -19,7 +19,7 @@ _MODELS = (TripletMeasure, HingeTripletMeasure, PCAMeasure, AutoencoderMeasure)
 def export_measure(
     path: str | os.PathLike[str], source: Any, features: Any = None, *, units: Any = 1.0
 ) -> None:
-    """Writes a measure as an npz file of floats, which docs/exporting.md describes.
+    """Writes a measure as an npz file of floats, which docs/guides/exporting.md describes.
 
     Args:
         source: A fitted model, for its ``transform``, or a learned archive, for its ``encode``.

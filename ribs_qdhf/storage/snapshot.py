@@ -1,4 +1,4 @@
-"""Checkpoints and saved archives: named objects in one npz file. docs/formats.md describes the format."""
+"""Checkpoints and saved archives: named objects in one npz file. See docs/reference/formats.md."""
 
 import json
 import os

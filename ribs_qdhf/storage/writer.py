@@ -1,4 +1,4 @@
-"""Turns objects into JSON and named arrays. docs/formats.md describes the result."""
+"""Turns objects into JSON and named arrays. docs/reference/formats.md describes the result."""
 
 import math
 import re

@@ -46,7 +46,7 @@ class Person:
             self.outbox.append({"ticket": self.hand[0]["ticket"], "choice": None})
 
     def weight(self):
-        """As docs/people.md defines it, before it is divided by the best."""
+        """As docs/guides/people.md defines it, before it is divided by the best."""
         twice = [
             (self.meant.get((question, 0)), pick)
             for (question, showing), pick in self.meant.items()

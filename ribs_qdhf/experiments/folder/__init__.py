@@ -1,1 +1,1 @@
-"""A run's folder. docs/formats.md describes its files."""
+"""A run's folder. docs/reference/formats.md describes its files."""

@@ -1,5 +1,7 @@
 """Quick pictures of lines and discs, for rendering environments."""
 
+from __future__ import annotations
+
 import copy
 import os
 from collections.abc import Sequence
@@ -25,7 +27,7 @@ class Canvas:
         sides = [2 * round(side * scale / 2 + _MARGIN) for side in (right - left, top - bottom)]
         self._image = Image.new("RGB", (sides[0] * _OVERSAMPLING, sides[1] * _OVERSAMPLING), "white")
 
-    def copy(self) -> "Canvas":
+    def copy(self) -> Canvas:
         other = copy.copy(self)
         other._image = self._image.copy()
         return other

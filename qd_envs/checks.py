@@ -1,5 +1,7 @@
 """Checks of input, with errors that name the option at fault."""
 
+from __future__ import annotations
+
 import reprlib
 from collections.abc import Collection
 from numbers import Integral, Real

@@ -1,5 +1,7 @@
 """Checks of user input, run before anything is changed."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any

@@ -1,8 +1,10 @@
+import pydoc
 import subprocess
 import sys
 
 import pytest
 
+import qd_envs
 import ribs_qdhf
 
 EXTRAS = [
@@ -73,3 +75,16 @@ for use in {list(uses.values())}:
 @pytest.mark.parametrize("name", [name for name in dir(ribs_qdhf) if name[0].isupper() or "_" in name[1:-1]])
 def test_every_public_name_is_in_the_manual(name, pytestconfig):
     assert f"`{name}" in (pytestconfig.rootpath / "docs/reference/api.md").read_text(encoding="utf-8")
+
+
+def test_help_does_not_spell_out_numpys_type_aliases(pytestconfig):
+    assert "solutions: 'ArrayLike'" in pydoc.plaintext.document(qd_envs.make_task("arm").evaluate)
+    sources = [
+        path
+        for package in ("qd_envs", "ribs_qdhf")
+        for path in pytestconfig.rootpath.glob(f"{package}/**/*.py")
+    ]
+    for path in sources:
+        text = path.read_text(encoding="utf-8")
+        if "\nfrom numpy.typing import" in text:
+            assert "from __future__ import annotations" in text, path

@@ -1,5 +1,7 @@
 """The gauntlet as a task."""
 
+from __future__ import annotations
+
 import math
 import os
 import warnings

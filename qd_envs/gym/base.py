@@ -4,6 +4,8 @@ A subclass sets ``simulator_class``, which is called as ``simulator_class(count,
 ends an episode has its ``objective``, ``features`` and ``measures`` in ``info``.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, ClassVar
 

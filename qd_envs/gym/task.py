@@ -1,5 +1,7 @@
 """Any Gymnasium environment as a task."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial

@@ -1,5 +1,7 @@
 """Latent space illumination as a task."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path

@@ -1,5 +1,7 @@
 """Where a maze's walls, start and target are."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 
@@ -67,7 +69,7 @@ class Layout:
         border = np.hstack([corners, np.roll(corners, 1, axis=0)])
         return np.unique(np.vstack([self.walls, border]) + 0.0, axis=0)
 
-    def quad(self) -> "Layout":
+    def quad(self) -> Layout:
         """Mirrors the maze in both axes, and starts the robot at the origin, where the four copies meet."""
         left, bottom, right, top = self.bounds
         if (left, bottom) != (0, 0):

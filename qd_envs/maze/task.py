@@ -1,5 +1,7 @@
 """The maze as a task."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -190,7 +192,7 @@ class MazeTask:
         )
         return simulator.film(self.policy(solutions), moves[-1] + 2 if len(moves) else 1)
 
-    def draw_background(self, ax: "Axes") -> None:
+    def draw_background(self, ax: Axes) -> None:
         """Draws the walls, start and target over an archive's heat map."""
         self.scene.draw(ax)
 

@@ -1,5 +1,7 @@
 """Pictures of a robot among walls: frames with Pillow, which is quick, and charts with matplotlib."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,7 +68,7 @@ class Scene:
             canvas.line([position, position + self.radius * np.asarray(heading)], "white", 1.5)
         return canvas.picture()
 
-    def draw(self, ax: "Axes") -> None:
+    def draw(self, ax: Axes) -> None:
         """Draws the walls, start and target above whatever else is on the axes."""
         from matplotlib.collections import LineCollection
         from matplotlib.patches import Circle
@@ -80,7 +82,7 @@ class Scene:
             ax.add_patch(Circle((x, y), radius, fill=False, color=HIGHLIGHT, linewidth=2, zorder=4))
         ax.set(xlim=self.bounds[0::2], ylim=self.bounds[1::2], aspect="equal")
 
-    def draw_paths(self, ax: "Axes", paths: np.ndarray, values: np.ndarray) -> "LineCollection":
+    def draw_paths(self, ax: Axes, paths: np.ndarray, values: np.ndarray) -> LineCollection:
         """Draws ``(n, steps, 2)`` paths among the walls, coloured by ``values``, for a colour bar."""
         from matplotlib.collections import LineCollection
 

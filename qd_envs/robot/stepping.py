@@ -144,7 +144,7 @@ class RobotSimulator(Simulator):
         first_total: float = 0.0,
     ) -> None:
         self.task, self._driver, self._first_total = task, driver, first_total
-        self.action_space = Box(-1.0, 1.0, (2,))
+        self.action_space, self.episode_steps = Box(-1.0, 1.0, (2,)), steps
         self.states = lane_blocks(-(-count // WIDTH), state_rows)
         self._steps, self._totals = np.zeros(count, np.int64), np.zeros(count)
         # By step first, so that a step writes to neighbouring places.
@@ -162,6 +162,10 @@ class RobotSimulator(Simulator):
 
     def observe(self) -> np.ndarray:
         return self._observations.copy()
+
+    def positions(self) -> np.ndarray:
+        """Returns every robot's ``x, y``."""
+        return self._paths[self._steps, np.arange(len(self._steps))]
 
     def render(self, row: int) -> np.ndarray:
         state = self.states[row // WIDTH, :, row % WIDTH]

@@ -1,5 +1,7 @@
 """Many answers at once, as columns, so that a large store is as quick to look through as a small one."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -61,7 +63,7 @@ class Ledger:
     def __getitem__(self, column: str) -> np.ndarray:
         return self.columns[column]
 
-    def extended(self, rows: Sequence[tuple]) -> "Ledger":
+    def extended(self, rows: Sequence[tuple]) -> Ledger:
         """With more rows of ``id, reference, first, second, choice, participant, showing``."""
         people = dict(self.people)
         numbered = [
@@ -75,7 +77,7 @@ class Ledger:
         ]
         return Ledger(join(self.columns, _columns(numbered)), people)
 
-    def only(self, which: np.ndarray | slice) -> "Ledger":
+    def only(self, which: np.ndarray | slice) -> Ledger:
         """Some of the answers."""
         return Ledger(take(self.columns, which), self.people)
 

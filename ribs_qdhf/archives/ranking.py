@@ -1,5 +1,7 @@
 """Ranking solutions: within a cell, and by Pareto front."""
 
+from __future__ import annotations
+
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike

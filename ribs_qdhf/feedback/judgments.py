@@ -1,5 +1,7 @@
 """Answers as a model learns from them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -71,7 +73,7 @@ class Judgments:
     def __len__(self) -> int:
         return len(self.answers)
 
-    def __add__(self, other: "Judgments") -> "Judgments":
+    def __add__(self, other: Judgments) -> Judgments:
         shared = other.features is self.features
         return Judgments(
             self.features if shared else np.concatenate([self.features, other.features]),
@@ -81,11 +83,11 @@ class Judgments:
             np.concatenate([self.weights, other.weights]),
         )
 
-    def __getitem__(self, which: slice | np.ndarray) -> "Judgments":
+    def __getitem__(self, which: slice | np.ndarray) -> Judgments:
         columns = self.triplets, self.answers, self.at_random, self.weights
         return Judgments(self.features, *(column[which] for column in columns))
 
-    def compacted(self) -> "Judgments":
+    def compacted(self) -> Judgments:
         """Drops the rows of ``features`` that no triplet names."""
         used, renumbered = np.unique(self.triplets, return_inverse=True)
         return replace(self, features=self.features[used], triplets=renumbered.reshape(-1, 3))
@@ -95,7 +97,7 @@ class Judgments:
         """``(n,)`` whether each answer is a choice, and has weight."""
         return (self.answers != CANT_TELL) & (self.weights > 0)
 
-    def decided(self) -> "Judgments":
+    def decided(self) -> Judgments:
         """Leaves out "can't tell", and answers without weight."""
         return self[self.is_decided]
 

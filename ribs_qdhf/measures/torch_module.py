@@ -1,5 +1,7 @@
 """Any torch module, trained on judgments."""
 
+from __future__ import annotations
+
 import copy
 
 import numpy as np

@@ -1,5 +1,7 @@
 """A few good and varied items out of many, by the features' own distance or by a judge's."""
 
+from __future__ import annotations
+
 import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -71,7 +73,7 @@ class Items:
         self._rows = canonical_rows(self.features, self.objective, ties)
         check_k(k, len(self._rows), count)
 
-    def learner(self, judge: Judge | None, judgments: Judgments | None, seed: Any) -> "Learner":
+    def learner(self, judge: Judge | None, judgments: Judgments | None, seed: Any) -> Learner:
         """Holds the answers: those given, and those that :meth:`learn` asks for."""
         from ribs_qdhf.feedback.learner import Learner  # A pick without answers need not wait for it to load.
 
@@ -84,7 +86,7 @@ class Items:
         given = self._in_order(judgments) if judgments else Judgments.none(self.features[:0])
         return Learner(judge, given, active=True, seed=seed, fits=1)
 
-    def learn(self, learner: "Learner", budget: int) -> "Lesson":
+    def learn(self, learner: Learner, budget: int) -> Lesson:
         """Asks until ``budget`` is spent, and fits a model."""
         from ribs_qdhf.measures.triplet import TripletMeasure
 

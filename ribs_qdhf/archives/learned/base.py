@@ -1,5 +1,7 @@
 """What every archive with learned measures does, however it arranges its elites."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -125,7 +127,7 @@ class LearnedArchiveBase(ArchiveBase):
             encoder = encoder.turned_to(None if self._encoder.model is None else self._encoder, sample)
         self._switch_to(encoder, sample)
 
-    def follow(self, other: "LearnedArchiveBase", features: ArrayLike | None = None) -> None:
+    def follow(self, other: LearnedArchiveBase, features: ArrayLike | None = None) -> None:
         """Like :meth:`remeasure`, but takes the very measures that ``other`` has now."""
         self._switch_to(other._encoder, np.concatenate([other._sample(features), self.data("features")]))
         self.model = other.model

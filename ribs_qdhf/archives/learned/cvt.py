@@ -1,5 +1,7 @@
 """Learned measures over pyribs' CVT archive."""
 
+from __future__ import annotations
+
 from typing import Any, Literal
 
 import numpy as np

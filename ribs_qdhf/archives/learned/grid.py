@@ -1,5 +1,7 @@
 """Learned measures over pyribs' grid."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from typing import Any, Literal
 

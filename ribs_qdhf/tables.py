@@ -1,17 +1,18 @@
-"""CSV, to and from spreadsheets."""
+"""CSV, to and from spreadsheets. Every table that people save or type is read through this module."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-MAX_CSV_BYTES = 64 * 2**20
+SEPARATORS = ",;\t|"
+_FENCED = re.compile(r"\A(\s*)```\w*(\n.*\n)```\s*\Z", re.DOTALL)  # As a chat model gives a file.
 # A spreadsheet that is set to split at semicolons or tabs starts a cell after those too.
 _BEFORE_A_FORMULA = re.compile(r"(^|[;\t])(?=[^\S\t]*[=+@-])")
 
@@ -37,57 +38,65 @@ def letters(text: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text)).lower()
 
 
-def read_csv(
-    file: Path, is_header: Callable[[list[str]], bool], wanted: str
-) -> Iterator[tuple[int, tuple[str, ...], list[str]]]:
-    """Yields each row that has content and is below a header: its line, the latest header, and its cells.
-
-    Files that were joined may differ in their columns and separators.
+def read_text(file: Path, most_mib: int, *, lenient: bool = False) -> str:
+    """A UTF-8 file's text, with no byte order marks, of which joined files have several.
 
     Args:
-        wanted: What ``is_header`` looks for, in words.
+        lenient: Whether to let through stray bytes, for a caller that checks the cells that it uses.
     """
-    if file.stat().st_size > MAX_CSV_BYTES:
-        raise ValueError(f"{file} is larger than the limit of {MAX_CSV_BYTES // 2**20} MiB.")
-    # Files that were joined have a byte order mark each.
-    text = file.read_text("utf-8", errors="replace").replace("\ufeff", "") + "\n\n"
-    if "\0" in text[:10]:
-        raise ValueError(f'{file} is a workbook or UTF-16. Save it as "CSV UTF-8".')
-    if (found := _first_header(text, is_header)) is None:
-        raise ValueError(f'{file} has no header with {wanted}. Save it as "CSV UTF-8".')
-    (header, separator, done), lines = found, list(io.StringIO(text))
-    rest = iter(lines[done:])
-    while done < len(lines):
-        reader, line = _reader(rest, separator), done + 1
+    if file.stat().st_size > most_mib * 2**20:
+        raise ValueError(f"{file} is larger than the limit of {most_mib:,} MiB.")
+    advice = 'Save it as UTF-8, which a spreadsheet calls "CSV UTF-8".'
+    try:
+        text = file.read_text("utf-8", "replace" if lenient else "strict")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{file} is not UTF-8 text ({error}). {advice}") from None
+    if "\0" in (text[:10] if lenient else text):
+        raise ValueError(f"{file} is not UTF-8 text: it has zero bytes, like a workbook or UTF-16. {advice}")
+    return _FENCED.sub(r"\1\2", text.replace("\ufeff", ""))
+
+
+class RowReader:
+    """Splits the text of ``file`` into rows. The separator may change on the way, as in joined files."""
+
+    def __init__(self, file: Path, text: str) -> None:
+        self._file, self._lines = file, io.StringIO(text + "\n\n")
+        self._lines_read, self._last_line = 0, text.count("\n") + 2
+
+    def rows(self, separator: str) -> Iterator[tuple[int, list[str]]]:
+        """Yields the first line and the cells of each row with content that has not been read yet."""
+        reader = csv.reader(self._lines, delimiter=separator, skipinitialspace=separator != "\t")
+        before = self._lines_read
         try:
-            row, done = next(reader), done + reader.line_num
-        except csv.Error as error:
-            raise ValueError(f"{file}, line {line}: {error}") from error
-        if row and done == len(lines):  # That line is empty, unless it is inside a cell.
-            raise ValueError(f"{file}, line {line}: a quotation mark is never closed.")
-        if len(row) == 1 and (found := _first_header(row[0], is_header)):
-            header, separator, _ = found
-        elif is_header(row):
-            header = tuple(row)
-        elif any(cells := [cell.strip() for cell in row]) and not cells[0].startswith(("```", "sep=")):
-            yield line, header, cells
-
-
-def _reader(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
-
-
-def _first_header(
-    text: str, is_header: Callable[[list[str]], bool]
-) -> tuple[tuple[str, ...], str, int] | None:
-    """The header, its separator, and its last line."""
-    found: list[tuple[tuple[str, ...], str, int]] = []
-    for separator in ",;\t|":
-        reader = _reader(io.StringIO(text), separator)
-        with suppress(csv.Error):  # Under the wrong separator, a quotation can seem to run on for ever.
             for row in reader:
-                if found and reader.line_num >= found[-1][2]:
+                if row and before + reader.line_num == self._last_line:  # It is empty, unless inside a cell.
+                    raise csv.Error("a quotation mark is never closed.")
+                line, self._lines_read = self._lines_read + 1, before + reader.line_num
+                if any(cells := [cell.strip() for cell in row]):
+                    yield line, cells
+        except csv.Error as error:
+            raise ValueError(f"{self._file}, line {self._lines_read + 1}: {error}") from error
+
+
+class Header(NamedTuple):
+    """A table's header, and a reader for what is below it."""
+
+    line: int
+    cells: list[str]
+    separator: str
+    below: RowReader
+
+
+def find_header(file: Path, text: str, is_header: Callable[[list[str]], bool]) -> Header | None:
+    """The first row that is a header, under any separator."""
+    first = None
+    for separator in SEPARATORS:
+        reader = RowReader(file, text)
+        with suppress(ValueError):  # Under the wrong separator, a quotation can seem to run on for ever.
+            for line, cells in reader.rows(separator):
+                if first and line >= first.line:
                     break
-                if is_header(row):
-                    found.append((tuple(row), separator, reader.line_num))
-    return found[-1] if found else None
+                if is_header(cells):
+                    first = Header(line, cells, separator, reader)
+                    break
+    return first

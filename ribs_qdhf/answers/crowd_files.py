@@ -10,13 +10,15 @@ from typing import Any
 
 from ribs_qdhf.answers.answer import clean_name
 from ribs_qdhf.feedback.judges import CANT_TELL, FIRST, SECOND
-from ribs_qdhf.tables import letters, read_csv
+from ribs_qdhf.tables import find_header, letters, read_text
 
+_MOST_MIB = 64
 _ID = re.compile(r"\bq[0-9a-f]{12}(?![0-9a-z])", re.IGNORECASE)
 _ID_COLUMNS = ("participantid", "prolificpid", "workerid")
 _NAME_COLUMNS = ("participant", "worker", "name")
 _STATUS_COLUMNS = ("assignmentstatus", "status")
 _REJECTED = ("rejected", "returned", "timedout")
+_NOT_ROWS = ("```", "sep=", '{"ImportId"')  # The last is Qualtrics' third line of headers.
 _CHOICES = {
     **dict.fromkeys(("a", "first", "left", "optiona", "imagea"), FIRST),
     **dict.fromkeys(("b", "second", "right", "optionb", "imageb"), SECOND),
@@ -74,14 +76,7 @@ class _Layout:
 def read_replies(file: Path, sheet: Container[str]) -> Iterator[Reply]:
     """Yields what a CSV says to the rows of ``sheet``."""
     layout_of, name_of = cache(_Layout), cache(_name)
-
-    def is_header(row: list[str]) -> bool:
-        text = ",".join(row)
-        return ("answer" in text.lower() or len(_ID.findall(text)) > 1) and _Layout(row).is_header
-
-    for line, header, cells in read_csv(file, is_header, "the columns id and answer"):
-        if cells[0].startswith('{"ImportId"'):  # Qualtrics' third line of headers.
-            continue
+    for line, header, cells in _rows_under_headers(file):
         layout = layout_of(header)
         try:
             people = [name_of(found[0]) for columns in layout.people if (found := _filled(cells, columns))]
@@ -100,6 +95,27 @@ def read_replies(file: Path, sheet: Container[str]) -> Iterator[Reply]:
             yield Reply(line, problem=str(error))
         except _NotUtf8:
             raise ValueError(f'{file} is not UTF-8, as line {line} shows. Save it as "CSV UTF-8".') from None
+
+
+def _rows_under_headers(file: Path) -> Iterator[tuple[int, tuple[str, ...], list[str]]]:
+    """Yields each row's line, latest header and cells. Joined files may differ in columns and separators."""
+    # Another encoding does no harm in the columns that are not read.
+    if (first := find_header(file, read_text(file, _MOST_MIB, lenient=True), _is_header)) is None:
+        raise ValueError(f'{file} has no header with the columns id and answer. Save it as "CSV UTF-8".')
+    header, rows = tuple(first.cells), first.below.rows(first.separator)
+    while row := next(rows, None):
+        line, cells = row
+        if len(cells) == 1 and (other := find_header(file, cells[0], _is_header)):
+            header, rows = tuple(other.cells), first.below.rows(other.separator)
+        elif _is_header(cells):
+            header = tuple(cells)
+        elif not cells[0].startswith(_NOT_ROWS):
+            yield line, header, cells
+
+
+def _is_header(cells: list[str]) -> bool:
+    text = ",".join(cells)
+    return ("answer" in text.lower() or len(_ID.findall(text)) > 1) and _Layout(cells).is_header
 
 
 def _filled(cells: list[str], columns: list[int]) -> list[str]:

@@ -1,11 +1,9 @@
 """A CSV whose columns are not known beforehand, read as people save it."""
 
-import csv
-import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -13,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ribs_qdhf.tables import letters
+from ribs_qdhf.tables import SEPARATORS, RowReader, letters, read_text
 
-MAX_BYTES = 2**30
+MOST_MIB = 1024
 _LOOKED_AT = 200  # Rows, for the separator and the header.
 _NUMBER = (
     r"[+-]?(?:\d{{1,3}}(?:[{thousands} ']\d{{3}})+|\d*)(?:[{decimal}]\d*)?(?<=[\d.,])(?:[eE][+-]?\d+)?%?"
@@ -25,11 +23,7 @@ _NUMBER_STYLES = {
     for decimal, thousands in (".,", ",.")
 }
 _TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
-_FENCED = re.compile(r"\A(\s*)```\w*(\n.*\n)```\s*\Z", re.DOTALL)  # As a chat model gives a file.
 _TIDIED = str.maketrans({"−": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"} | dict.fromkeys("$€£¥"))
-
-Row = tuple[int, list[str]]
-"""A row's first line in the file, and its cells."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +45,9 @@ class Table:
     @classmethod
     def read(cls, file: Path, known: Collection[str] = ()) -> "Table":
         """Reads a file. A row with one of the ``known`` names is preferred as the header."""
-        text = read_text(file)
-        separator = max(",;\t|", key=lambda each: _fit(text, each))
-        try:
-            rows = list(_rows(text, separator))
-        except csv.Error as error:
-            raise ValueError(f"{file}, {error}") from error
+        text = read_text(file, MOST_MIB)
+        separator = max(SEPARATORS, key=lambda each: _fit(RowReader(file, text[: 2**22]), each))
+        rows = list(RowReader(file, text).rows(separator))
         if not rows:
             raise ValueError(f"{file} is empty.")
         at = _header_place([cells for _, cells in rows[:_LOOKED_AT]], set(map(letters, known)))
@@ -144,18 +135,6 @@ def is_number(cell: str) -> bool:
     return any(map(str.isdecimal, cell)) and any(style.fullmatch(cell) for style in _NUMBER_STYLES.values())
 
 
-def read_text(file: Path) -> str:
-    """A UTF-8 file's text."""
-    if file.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{file} is larger than the limit of {MAX_BYTES // 2**30} GiB.")
-    try:
-        if "\0" not in (text := file.read_text("utf-8")):
-            return _FENCED.sub(r"\1\2", text.replace("\ufeff", ""))
-    except UnicodeDecodeError:
-        pass
-    raise ValueError(f'{file} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".')
-
-
 def _is_a_total(cells: list[str]) -> bool:
     label, *others = filter(None, cells)
     return letters(label) in _TOTALS and bool(others) and all(map(is_number, others))
@@ -165,27 +144,11 @@ def _tidy(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).translate(_TIDIED).strip().replace(" %", "%")
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    """Those with content."""
-    text += "\n\n"
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
-    line, last_line = 1, text.count("\n")
-    try:
-        for row in reader:
-            if row and reader.line_num == last_line:  # That line is empty, unless it is inside a cell.
-                raise csv.Error("a quotation mark is never closed.")
-            if any(cells := [cell.strip() for cell in row]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise csv.Error(f"line {line}: {error}") from error
-
-
-def _fit(text: str, separator: str) -> tuple[float, int]:
+def _fit(reader: RowReader, separator: str) -> tuple[float, int]:
     """The share of the first rows that a separator splits alike, and into how many. Zeros if under half."""
     widths: Counter[int] = Counter()
-    with suppress(csv.Error):  # Under the wrong separator, a quotation can seem to run on for ever.
-        for _, cells in islice(_rows(text[: 2**22], separator), _LOOKED_AT):
+    with suppress(ValueError):  # Under the wrong separator, a quotation can seem to run on for ever.
+        for _, cells in islice(reader.rows(separator), _LOOKED_AT):
             widths[len(cells)] += 1
     count, width = max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
     return (count / widths.total(), width) if count and 2 * count >= widths.total() else (0, 0)

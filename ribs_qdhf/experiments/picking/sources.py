@@ -9,8 +9,9 @@ from PIL import Image
 from ribs_qdhf.experiments.folder.files import RUN
 from ribs_qdhf.experiments.picking.material import Columns, Material
 from ribs_qdhf.experiments.picking.table_source import from_table, scores_by_name
-from ribs_qdhf.picking.table import read_text
+from ribs_qdhf.picking.table import MOST_MIB
 from ribs_qdhf.storage.files import open_arrays
+from ribs_qdhf.tables import read_text
 from ribs_qdhf.validation import check_array
 
 _OTHER_IMAGE_FORMATS = {".heic", ".heif", ".jxl", ".svg", ".dng", ".cr2", ".nef", ".arw"}
@@ -27,7 +28,7 @@ def read_source(source: Path, columns: Columns) -> Material:
     if suffix == ".npz":
         return from_arrays(source, columns)
     if suffix == ".txt" and not (columns.text or columns.features or columns.score):
-        texts = [line.strip() for line in read_text(source).split("\n") if line.strip()]
+        texts = [line.strip() for line in read_text(source, MOST_MIB).split("\n") if line.strip()]
         about = f"{len(texts):,} lines of text"
         return Material(len(texts), about, names=texts, texts=texts, details=lambda row: {"text": texts[row]})
     if suffix not in (".csv", ".tsv", ".txt", ""):

@@ -165,6 +165,9 @@ def test_a_batch_checks_every_prompt_and_its_folder_first(options, drawn, tmp_pa
         '```text\na cat, asleep\na "big" café\n```',
         'sep=;\nid;Prompt;note\n1;a cat, asleep;ok\n2;;\n3;"a ""big""\ncafé"\n',
         '#,Prompt\n1,"a cat, asleep"\n# Prompts, more\n2,"a ""big"" café"',
+        'My prompts, 2026\n\nid,prompt\n1,"a cat, asleep"\n2,"a ""big"" café"',
+        'Prompts;;\nBy Ada;;\nid;prompt;note\n1;a cat, asleep;\n2;a "big" café;ok',
+        '| id | prompt |\n|---|---|\n| 1 | a cat, asleep |\n| 2 | a "big" café |',
         'Prompt\tCategory\na cat, asleep\tAnimals\na "big" café\tPlaces',
     ],
 )

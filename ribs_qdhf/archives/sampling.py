@@ -29,16 +29,16 @@ def roulette(rng: np.random.Generator, weights: np.ndarray, n: int, replace: boo
     return totals[:-1].searchsorted(rng.random(n) * totals[-1], side="right")
 
 
-def frontier_chances(room: np.ndarray, draws: np.ndarray, objective: np.ndarray) -> np.ndarray:
+def parent_chances(room: np.ndarray, draws: np.ndarray, objective: np.ndarray) -> np.ndarray:
     """Chances that grow with the ``room`` around each elite, and fall with how often it has been drawn."""
     most_room = np.inf
     if 2 * np.count_nonzero(room <= room.max() / _MOST_ROOM) >= len(room):  # Rare, and a median is slow.
         most_room = _MOST_ROOM * (_at_share(room, 0.5) + _LEAST_ROOM)
-    return _frontier_chances(room, most_room, draws, objective, _at_share(objective, 1 - _BEST_SHARE))
+    return _parent_chances(room, most_room, draws, objective, _at_share(objective, 1 - _BEST_SHARE))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _frontier_chances(
+def _parent_chances(
     room: np.ndarray, most_room: float, draws: np.ndarray, objective: np.ndarray, best_from: float
 ) -> np.ndarray:
     weights, total, among_best = np.empty(len(room)), 0.0, 0.0

@@ -14,7 +14,7 @@ from scipy.stats import ortho_group
 from ribs_qdhf import LearnedMeasureArchive, SpreadArchive, plot_archive
 from ribs_qdhf.archives.learned.reserve import Reserve
 from ribs_qdhf.archives.ranking import first_best_per_cell
-from ribs_qdhf.archives.sampling import frontier_chances
+from ribs_qdhf.archives.sampling import parent_chances
 from ribs_qdhf.neighbors import PointTree, Spacing
 
 
@@ -297,11 +297,11 @@ def test_the_best_per_cell_is_what_a_stock_grid_keeps(seed, count):
     assert first_best_per_cell(cells, objective).tolist() == stock.data("solution")[:, 0].tolist()
 
 
-def test_frontier_chances_follow_their_formula():
+def test_parent_chances_follow_their_formula():
     room, draws = np.array([1, 1, 2, 1, 1e9], np.float32), np.array([0.0, 1, 0, 0, 9])
     weights = np.array([1, 1 / 8, 2, 1, 1e4 / 1000])
     expected = 0.8 * weights / weights.sum() + [0, 0, 0.2, 0, 0]
-    np.testing.assert_allclose(frontier_chances(room, draws, np.array([0.0, 1, 7, 2, 3])), expected)
+    np.testing.assert_allclose(parent_chances(room, draws, np.array([0.0, 1, 7, 2, 3])), expected)
 
 
 def spread_plane(**options):
@@ -332,8 +332,8 @@ def test_spread_reports_status_and_value():
     assert (info["status"].tolist(), info["value"].tolist(), len(archive)) == ([2, 1, 0], [1, 2, -1], 1)
 
 
-@pytest.mark.parametrize(("selection", "low", "high"), [("frontier", 5, 500), ("uniform", 0, 4)])
-def test_frontier_selection_favours_newcomers(selection, low, high):
+@pytest.mark.parametrize(("selection", "low", "high"), [("regions", 5, 500), ("uniform", 0, 4)])
+def test_selection_by_regions_favours_newcomers(selection, low, high):
     archive = spread_plane(selection=selection)
     points = np.indices((9, 11)).reshape(2, -1).T / 10
     archive.add(points, None, points)

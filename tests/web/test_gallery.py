@@ -20,7 +20,7 @@ from ribs.schedulers import Scheduler
 
 from ribs_qdhf import AnswerStore, Gallery
 from ribs_qdhf.media import solution_id
-from ribs_qdhf.web.gallery.snapshot import Snapshot
+from ribs_qdhf.web.gallery.shown_elites import ShownElites
 
 HOSTILE = '</script><img src=x onerror="alert(1)">'
 POINTS = np.random.default_rng(1).uniform(size=(200, 2))
@@ -208,16 +208,16 @@ def test_an_archive_its_data_and_its_frame_are_the_same_and_anything_else_is_nam
         solution_dim=2, dims=[5, 5], ranges=[(0, 1)] * 2, extra_fields={"tip": ((2,), float)}
     )
     archive.add(POINTS, POINTS[:, 0], POINTS[:, ::-1], tip=POINTS)
-    listing = Snapshot.of(archive).listing
+    listing = ShownElites.of(archive).listing
     assert [axis["name"] for axis in listing["axes"]] == ["tip 2", "tip 1"]
     assert (
-        Snapshot.of(archive.data()).listing
-        == Snapshot.of(archive.data(return_type="pandas")).listing
+        ShownElites.of(archive.data()).listing
+        == ShownElites.of(archive.data(return_type="pandas")).listing
         == listing
     )
     with pytest.raises(TypeError, match="Expected an archive"):
-        Snapshot.of(POINTS)
-    assert Snapshot.of({"solution": [[1], [1], [2, 3]], "objective": [0, 0, 1]}).listing["total"] == 2
+        ShownElites.of(POINTS)
+    assert ShownElites.of({"solution": [[1], [1], [2, 3]], "objective": [0, 0, 1]}).listing["total"] == 2
 
 
 def test_an_error_is_not_called_a_stopped_server(new_page, monkeypatch):

@@ -11,7 +11,7 @@ from ribs.emitters import GaussianEmitter
 from ribs.schedulers import Scheduler
 
 from ribs_qdhf import Judgments, QDHFScheduler, SpreadArchive
-from ribs_qdhf.web.gallery.snapshot import Snapshot
+from ribs_qdhf.web.gallery.shown_elites import ShownElites
 
 
 def scheduler_for(judge, **options):
@@ -140,5 +140,5 @@ def test_a_stock_scheduler_can_be_watched_and_a_displaced_elite_still_opens(stud
 @pytest.mark.parametrize("measures", [np.empty((5, 0)), np.full((5, 2), np.nan)])
 def test_an_archive_without_measures_is_laid_out_by_its_features(measures):
     elites = {"solution": np.eye(5), "features": np.eye(5), "objective": np.arange(5.0), "measures": measures}
-    names = [axis["name"] for axis in Snapshot(elites).listing["axes"]]
+    names = [axis["name"] for axis in ShownElites(elites).listing["axes"]]
     assert names == ["Principal component 1", "Principal component 2"]

@@ -34,6 +34,13 @@ def with_features(feature_dim: int, options: dict[str, Any]) -> dict[str, Any]:
     return {**options, "extra_fields": {"features": features, **fields}}
 
 
+def check_selection(selection: str) -> str:
+    """Returns ``selection``, if it is a way to draw parents."""
+    if selection not in ("regions", "uniform"):
+        raise ValueError(f"selection must be 'regions' or 'uniform', but got {selection!r}.")
+    return selection
+
+
 class LearnedArchiveBase(ArchiveBase):
     """Base of the archives that store features and compute their measures with a model.
 

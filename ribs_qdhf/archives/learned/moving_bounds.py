@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ribs_qdhf.archives.learned.base import LearnedArchiveBase, with_features
+from ribs_qdhf.archives.learned.base import LearnedArchiveBase, check_selection, with_features
 from ribs_qdhf.archives.ranking import first_best_per_cell
 from ribs_qdhf.archives.sampling import roulette
 from ribs_qdhf.measures.base import MeasureModel
@@ -56,9 +56,7 @@ class LearnedCells(LearnedArchiveBase):
 
     def _stock_options(self, feature_dim: int, selection: str, options: dict[str, Any]) -> dict[str, Any]:
         """pyribs takes a ``threshold_min`` only for CMA-MAE. Alone, it is a floor of ours."""
-        if selection not in ("regions", "uniform"):
-            raise ValueError(f"selection must be 'regions' or 'uniform', but got {selection!r}.")
-        self._selection = selection
+        self._selection = check_selection(selection)
         alone = options.get("learning_rate") is None
         return with_features(feature_dim, options | {"threshold_min": -np.inf} if alone else options)
 

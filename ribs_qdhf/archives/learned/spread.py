@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ribs_qdhf.archives.capacity_archive import CapacityArchive
-from ribs_qdhf.archives.learned.base import LearnedArchiveBase, with_features
+from ribs_qdhf.archives.learned.base import LearnedArchiveBase, check_selection, with_features
 from ribs_qdhf.archives.learned.encoder import Encoder, check_axes
 from ribs_qdhf.archives.learned.quality_floor import DEFAULT_QUALITY
 from ribs_qdhf.archives.learned.reserve import Reserve
-from ribs_qdhf.archives.sampling import check_sample, frontier_chances, roulette
+from ribs_qdhf.archives.sampling import check_sample, parent_chances, roulette
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.measures.triplet import is_auto
 from ribs_qdhf.measures.whole import MAX_AXES
@@ -21,6 +21,7 @@ from ribs_qdhf.rows import Rows, State, take
 from ribs_qdhf.validation import check_array, check_count
 
 MAX_CAPACITY = 200_000
+_STORED_SELECTIONS = {"regions": "frontier", "uniform": "uniform"}  # As the file formats spell them.
 
 
 class SpreadArchive(LearnedArchiveBase, CapacityArchive):
@@ -35,7 +36,7 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         measure_dim: The number of learned axes. With ``"auto"`` there are as many as the answers and features
             support, the most telling first, and the attribute changes with each fit.
         model: The measure model. The default is a :class:`TripletMeasure`.
-        selection: How :meth:`sample_elites` draws. ``"frontier"`` takes the best elite of each region of up
+        selection: How :meth:`sample_elites` draws. ``"regions"`` takes the best elite of each region of up
             to 48, and favours those that have room around them and have seldom been drawn. ``"uniform"``
             draws as pyribs does.
         align: Whether each fit's axes are turned to match the last one's.
@@ -58,7 +59,7 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         capacity: int = 2500,
         measure_dim: int | Literal["auto"] = 2,
         model: MeasureModel | None = None,
-        selection: Literal["frontier", "uniform"] = "frontier",
+        selection: Literal["regions", "uniform"] = "regions",
         align: bool = True,
         reserve: int | None = None,
         quality: float = DEFAULT_QUALITY,
@@ -73,14 +74,12 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
             if self.free_axes
             else check_count("measure_dim", measure_dim)
         )
-        if selection not in ("frontier", "uniform"):
-            raise ValueError(f"selection must be 'frontier' or 'uniform', but got {selection!r}.")
         CapacityArchive.__init__(
             self, capacity=capacity, measure_dim=axes, **with_features(feature_dim, options)
         )
         self._known_spacing: Spacing | None = None
         self._draws = np.zeros(capacity)
-        self._selection = selection
+        self._selection = check_selection(selection)
         self.learning_rate, self.threshold_min = (
             1.0 if learning_rate is None else learning_rate,
             threshold_min,
@@ -124,7 +123,7 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         else:
             among = self._territory.local_bests(spacing.points, spacing.objective, self._rng)
             among = among if replace or n <= len(among) else np.arange(len(self))
-            chances = frontier_chances(spacing.gaps[among], self._draws[among], spacing.objective[among])
+            chances = parent_chances(spacing.gaps[among], self._draws[among], spacing.objective[among])
             drawn = among[roulette(self._rng, chances, n, replace)]
         np.add.at(self._draws, drawn, 1)
         return self._rows(drawn)
@@ -133,11 +132,14 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         """The elites, how often each was drawn, the models and the reserve."""
         state = self._learning_state(super().state_dict())
         state["options"] |= {"learning_rate": self.learning_rate, "free_axes": self.free_axes}
+        state["options"]["selection"] = _STORED_SELECTIONS[self._selection]
         return state | {"draws": self._draws[: len(self)]}
 
     @classmethod
     def blank_for(cls, state: State) -> Self:
         options = cls._learning_options(state, cls._options_for(state))
+        if options["selection"] == _STORED_SELECTIONS["regions"]:
+            options["selection"] = "regions"
         if state["options"]["free_axes"]:
             options["measure_dim"] = "auto"
         return cls(learning_rate=state["options"]["learning_rate"], **options)

@@ -1,4 +1,4 @@
-"""What the gallery shows: a snapshot of the elites, what the answers say, and the user's stars and names."""
+"""What the gallery shows: the elites, what the answers say, and the user's stars and names."""
 
 import json
 import threading
@@ -11,9 +11,9 @@ from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.feedback.advice import advise
 from ribs_qdhf.media import plain
 from ribs_qdhf.web.gallery.background_advice import Adviser
-from ribs_qdhf.web.gallery.snapshot import Snapshot
+from ribs_qdhf.web.gallery.shown_elites import ShownElites
 
-_KEPT_SNAPSHOTS, _KEPT_AFTER_LEAVING = 3, 1000
+_KEPT_LISTINGS, _KEPT_AFTER_LEAVING = 3, 1000
 _STAR, _AXIS = "star", "axis"
 Elite = tuple[Item, dict[str, Any]]
 """A solution, and those of its ``objective``, ``measures`` and ``features`` that are known."""
@@ -38,23 +38,23 @@ class GalleryContent:
             lambda: store.last_id if advice is None else None,
             advice,
         )
-        self.snapshot = Snapshot()
+        self.shown = ShownElites()
         self._about = about
         self._version = 0
         self._lock = threading.Lock()
-        self._listed: deque[Snapshot] = deque(maxlen=_KEPT_SNAPSHOTS)
+        self._listed: deque[ShownElites] = deque(maxlen=_KEPT_LISTINGS)
         self._seen: OrderedDict[str, Elite] = OrderedDict()
 
-    def show(self, snapshot: Snapshot) -> None:
+    def show(self, shown: ShownElites) -> None:
         """Replaces the elites."""
-        self.snapshot = snapshot
+        self.shown = shown
         self._version += 1
 
     def status(self) -> dict[str, Any]:
         """All but the elites. Their ``version`` says when to ask for those."""
         people = sorted(self.store.panel().participants.values(), key=lambda person: -person.answers)
         return {
-            **self._about(),  # First, so that "finished" never comes with the version of an older snapshot.
+            **self._about(),  # First, so that "finished" never comes with the version of older elites.
             "version": self._version,
             **self.adviser.status(),
             "people": people,
@@ -64,24 +64,22 @@ class GalleryContent:
 
     def listing(self) -> dict[str, Any]:
         """The elites, each of which can then be found for a while, whatever the search does."""
-        listing = (snapshot := self.snapshot).listing
+        listing = (shown := self.shown).listing
         with self._lock:
-            if snapshot not in self._listed:
-                self._listed.appendleft(snapshot)
+            if shown not in self._listed:
+                self._listed.appendleft(shown)
         return listing
 
     def find(self, id: str) -> Elite | None:
         """An elite that is listed, starred or was lately looked at."""
         with self._lock:
-            for snapshot in self._listed or [self.snapshot]:
-                if (row := snapshot.distinct_rows.get(id)) is not None:
-                    names = [
-                        name for name in ("objective", "measures", "features") if name in snapshot.elites
-                    ]
+            for shown in self._listed or [self.shown]:
+                if (row := shown.distinct_rows.get(id)) is not None:
+                    names = [name for name in ("objective", "measures", "features") if name in shown.elites]
                     numbers: dict[str, Any] = {
-                        name: snapshot.elites[name][row : row + 1].copy()[0] for name in names
+                        name: shown.elites[name][row : row + 1].copy()[0] for name in names
                     }
-                    self._seen[id] = Item.from_row(snapshot.elites, row), numbers
+                    self._seen[id] = Item.from_row(shown.elites, row), numbers
                     break
             if id in self._seen:
                 self._seen.move_to_end(id)

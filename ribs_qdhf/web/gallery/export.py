@@ -26,7 +26,7 @@ def export_gallery(content: GalleryContent, show: Show, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     content.adviser.wait()
     status: dict[str, Any] = content.status() | {"people": [], "animated": False}
-    listing = content.snapshot.listing_of(MAX_EXPORTED, including=status["stars"])
+    listing = content.shown.listing_of(MAX_EXPORTED, including=status["stars"])
     elites = {id: elite for id in (*listing["ids"], *status["stars"]) if (elite := content.find(id))}
     replies: dict[str, Any] = {"api/status": status, "api/elites": listing}
     pictures = encode_each([item.solution for item, _ in elites.values()], show, "compact")

@@ -9,7 +9,7 @@ from ribs_qdhf.answers.store import AnswerStore
 from ribs_qdhf.extras import needs_extra
 from ribs_qdhf.media import Show
 from ribs_qdhf.web.gallery.content import GalleryContent
-from ribs_qdhf.web.gallery.snapshot import Snapshot
+from ribs_qdhf.web.gallery.shown_elites import ShownElites
 from ribs_qdhf.web.server.renderer import Renderer
 
 with needs_extra("web"):
@@ -81,6 +81,6 @@ def gallery_content(
     store = AnswerStore(":memory:") if store is None else store
     about = {**words, "fits": list(fits), "finished": True, "answered": len(store)}
     content = GalleryContent(store, lambda: about, advice)
-    content.show(Snapshot.of(elites, axes))
+    content.show(ShownElites.of(elites, axes))
     content.listing()  # A fault in the elites belongs to the caller, and not on the page.
     return content

@@ -6,10 +6,10 @@ from typing import Any
 
 from ribs_qdhf.rows import Rows, distinct, join, take
 from ribs_qdhf.web.gallery.content import GalleryContent
-from ribs_qdhf.web.gallery.snapshot import Snapshot
+from ribs_qdhf.web.gallery.shown_elites import ShownElites
 
-_SNAPSHOT_SECONDS = 1.0
-_WORK_PER_SNAPSHOT = 100  # So the gallery costs the search a hundredth of its time, however large it is.
+_UPDATE_SECONDS = 1.0
+_WORK_PER_UPDATE = 100  # So the gallery costs the search a hundredth of its time, however large it is.
 
 
 class Watcher:
@@ -35,9 +35,9 @@ class Watcher:
         """Shows the archive as it is now."""
         started = time.monotonic()
         self._shown_at = self.progress()
-        self._gallery.show(Snapshot(self._archive.data()))
+        self._gallery.show(ShownElites(self._archive.data()))
         now = time.monotonic()
-        self._due = now + max(_SNAPSHOT_SECONDS, _WORK_PER_SNAPSHOT * (now - started))
+        self._due = now + max(_UPDATE_SECONDS, _WORK_PER_UPDATE * (now - started))
 
     def show_if_due(self) -> None:
         """Like :meth:`show`, about once a second."""
@@ -59,7 +59,7 @@ class Watcher:
             self._starting = rows = take(rows, distinct(rows["features"]))
             note = "These are the starting solutions. The search begins after the first fit."
             judgments = getattr(self._scheduler, "judgments", None)
-            self._gallery.show(Snapshot(rows, note=note, judgments=judgments))
+            self._gallery.show(ShownElites(rows, note=note, judgments=judgments))
         else:
             self._show_if_changed()
 

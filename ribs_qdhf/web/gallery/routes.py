@@ -69,7 +69,7 @@ def gallery_routes(content: GalleryContent, renderer: Renderer) -> APIRouter:
     @router.get("/elites.npz")
     def archive() -> Response:
         arrays: dict[str, Any] = {
-            name: _without_objects(values) for name, values in content.snapshot.elites.items()
+            name: _without_objects(values) for name, values in content.shown.elites.items()
         }
         np.savez(file := io.BytesIO(), **arrays)
         return download(file.getvalue(), "elites.npz", "application/zip")

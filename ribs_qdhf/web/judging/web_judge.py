@@ -16,7 +16,7 @@ from ribs_qdhf.rows import Rows, join
 from ribs_qdhf.web.gallery.background_advice import Adviser
 from ribs_qdhf.web.gallery.content import GalleryContent
 from ribs_qdhf.web.gallery.live_updates import Watcher
-from ribs_qdhf.web.gallery.snapshot import Snapshot
+from ribs_qdhf.web.gallery.shown_elites import ShownElites
 from ribs_qdhf.web.judging.dealer import Dealer
 from ribs_qdhf.web.server.renderer import Renderer
 
@@ -74,7 +74,7 @@ class WebJudge(Site):
         self.reopen_command = ""
         self._dealer = Dealer(self.store)
         self._gallery = GalleryContent(self.store, self._status)
-        self._gallery.show(Snapshot(note="Call judge.watch(scheduler) to see the archive here."))
+        self._gallery.show(ShownElites(note="Call judge.watch(scheduler) to see the archive here."))
         self._words = {"title": title, "question": question, "legend": legend}
         self._finished = self._has_drawn = False
         self._watcher: Watcher | None = None
@@ -165,7 +165,7 @@ class WebJudge(Site):
 
     def show(self, elites: Any) -> None:
         """Puts elites in the gallery, as :class:`Gallery` takes them, where no scheduler is watched."""
-        self._gallery.show(Snapshot.of(elites))
+        self._gallery.show(ShownElites.of(elites))
 
     def refresh(self) -> None:
         """Call this after each ``tell`` to keep the gallery live. It does something about once a second."""

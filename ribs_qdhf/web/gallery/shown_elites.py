@@ -22,7 +22,7 @@ _MAX_LISTED_MEASURES = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class ShownElites:
     """It does no work until a page asks, so that a search that nobody watches pays nothing.
 
     Attributes:

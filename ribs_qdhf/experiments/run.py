@@ -134,9 +134,11 @@ class Run:
 
     def elites(self) -> Rows:
         """The archive's ``solution``, ``objective``, ``measures``, ``features`` and hand-made measures."""
-        return self.archive.data(
-            ["solution", "objective", "measures", "features", *self.search.fields.values()]
+        features = self.search.features_field
+        rows = self.archive.data(
+            ["solution", "objective", "measures", features, *self.search.fields.values()]
         )
+        return {"features" if name == features else name: values for name, values in rows.items()}
 
     def archive_solutions(self) -> ScoreGrid:
         """The elites, on the grid over the ground truth."""
@@ -179,7 +181,7 @@ class Run:
 
     def _do_batch(self) -> None:
         solutions = self.search.scheduler.ask()
-        if self.iteration and self.archive.empty:
+        if self.iteration and self.search.scheduler.archive.empty:
             # Nothing has worked yet, and an emitter would only offer the same start again.
             seed = int(np.random.default_rng([self.settings.seed, 2, self.iteration]).integers(2**31))
             solutions[:] = initial_solutions(self.task, len(solutions), seed)  # The scheduler's own array.

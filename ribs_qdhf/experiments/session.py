@@ -260,9 +260,11 @@ def _save(run: Run, checkpoint: Checkpoint) -> None:
 
 
 def _write_out(run: Run, manifest: Manifest, store: AnswerStore, options: Options) -> None:
-    if run.archive.empty:
+    if run.search.scheduler.archive.empty:
+        hint = " cma-mae accepts only objectives above --min-objective, by default 0."
         raise ValueError(
             f"The run ended with no elite: none of its {run.evaluations:,} solutions was valid and accepted."
+            + hint * (run.settings.emitter == "cma-mae")
         )
     summary = {}
     if learning := run.search.learning:

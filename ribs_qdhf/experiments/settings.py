@@ -11,11 +11,13 @@ if TYPE_CHECKING:
 
 _METHODS = (
     "From judgments: qdhf (the default), qdhf-paper, qdhf-base. "
+    "Its controls: oracle, no-judgments. "
     "From features alone: aurora-pre-pca, aurora-inc-pca, aurora-pre-ae, aurora-inc-ae. "
-    "One hand-made measure: map-elites, menov, mepgd, ns, nslc. "
+    "One hand-made measure: map-elites, cvt-map-elites, dns, menov, mepgd, ns, nslc. "
     "Several: me-me, menov-menov, ns-ns, ns-nslc, frontier. "
     "Baselines: fitness, best-of-n, best-of-n-plus. Your own: module:function."
 )
+EMITTERS = ("gaussian", "iso-line", "cma-me", "cma-mae")
 
 
 def _setting(default: Any, meaning: str, topic: str = "Search (the defaults are the task's)") -> Any:
@@ -52,8 +54,11 @@ class Settings:
     quality: float = _setting(
         0.5, "From 0, spread at any price, to 1, the best alone. The default, 0.5, drops junk."
     )
-    min_objective: float | None = _setting(None, "Only solutions with a higher objective are kept.")
+    min_objective: float | None = _setting(
+        None, "Only solutions with a higher objective are kept. cma-mae's thresholds start here, or at 0."
+    )
     compare: str | None = _setting(None, 'What a model is to compare, such as "the mood".', "Judge")
+    emitter: str | None = _setting(None, f"In place of the method's own mutation: {', '.join(EMITTERS)}.")
 
     def __post_init__(self) -> None:
         for name in ("iterations", "batch_size", "initial", "capacity"):
@@ -64,6 +69,8 @@ class Settings:
             raise ValueError(
                 f"method and measures must be names, but got {self.method!r} and {self.measures!r}."
             )
+        if self.emitter not in (None, *EMITTERS):
+            raise ValueError(f"emitter must be one of {', '.join(EMITTERS)}, but got {self.emitter!r}.")
         if not 0 <= self.sigma < math.inf:
             raise ValueError(f"sigma must be finite and not negative, but got {self.sigma}.")
         if not 0 <= self.noise <= 1:

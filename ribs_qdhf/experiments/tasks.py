@@ -20,7 +20,7 @@ from ribs_qdhf.validation import check_array, check_dims
 
 _RESERVED_FIELDS = {
     *("solution", "objective", "measures", "features", "threshold", "index", "member"),
-    *("file", "allow_pickle", "add_info", "solution_is_json"),
+    *("file", "allow_pickle", "add_info", "solution_is_json", "task_features"),
 }
 
 

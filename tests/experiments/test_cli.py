@@ -182,6 +182,8 @@ def test_an_option_cannot_be_given_twice(qdhf, line):
 @pytest.mark.parametrize("method", METHODS)
 def test_an_option_is_accepted_only_if_it_changes_the_elites(method):
     task = qd_envs.make_task("maze", episode_length=40)
+    if method == "dns":  # It keeps every solution until it has as many as the measure has cells.
+        task.measure_dims = {**task.measure_dims, "endpoint": (20, 20)}
     base = {
         "method": method,
         "iterations": 8,

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -65,7 +65,9 @@ class Manifest:
 
                 content = format_1.manifest(content, folder)
             manifest = cls._from(content, folder)
-            is_own = "signature" in content and signatures.is_signed(manifest._signed(), content["signature"])
+            is_own = "signature" in content and signatures.is_signed(
+                manifest._signed(content["settings"]), content["signature"]
+            )
         if not (is_own or trust) and (code := manifest.code()):
             raise signatures.TrustError(
                 f"Opening {folder} would run {' and '.join(code)}. It is not signed as yours: "
@@ -135,7 +137,7 @@ class Manifest:
         """Someone else's code stays unsigned, so that it goes on needing ``--trust``."""
         content = self._content()
         if self.is_own if self.code() or self.settings.model else self.host:
-            content["signature"] = signatures.sign(self._signed())
+            content["signature"] = signatures.sign(self._signed(content["settings"]))
         write_json(self.folder / RUN, content)
 
     def check_same_task(self, spec: TaskSpec) -> None:
@@ -173,12 +175,15 @@ class Manifest:
             "host": self.host,
         }
 
-    def _signed(self) -> str:
+    def _signed(self, stored_settings: Collection[str]) -> str:
         """Where the modules are found counts too, or a folder could bring its own under the same names."""
+        content = self._content()
+        # A setting that a later release added was not signed, and has its default.
+        content["settings"] = {k: v for k, v in content["settings"].items() if k in stored_settings}
         names = [name for name in (self.task.name, self.settings.method) if ":" in name]
         origins = [module_origin(name, [os.getcwd(), *sys.path]) for name in names]
         digests = [file_digest(self.folder / INPUTS / name) for name in self.inputs.values()]
-        return to_json([self._content(), origins, digests])
+        return to_json([content, origins, digests])
 
 
 def file_digest(path: str | os.PathLike[str]) -> str:

@@ -1,13 +1,13 @@
 """The named methods. Each is a function that composes a :class:`Search` from :class:`Parts`."""
 
-from ribs_qdhf.experiments.methods import baselines, hand_made, learned
+from ribs_qdhf.experiments.methods import baselines, hand_made, learned, stock
 from ribs_qdhf.experiments.methods.parts import Method, Parts
 from ribs_qdhf.experiments.methods.search import Search
 from ribs_qdhf.experiments.tasks import load_name
 
 __all__ = ["METHODS", "Parts", "Search", "find_method"]
 
-METHODS: dict[str, Method] = {**learned.METHODS, **hand_made.METHODS, **baselines.METHODS}
+METHODS: dict[str, Method] = {**learned.METHODS, **hand_made.METHODS, **stock.METHODS, **baselines.METHODS}
 
 
 def find_method(name: str) -> Method:

@@ -1,12 +1,12 @@
 """The parts from which a named method is composed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from ribs.archives import ArchiveBase, GridArchive
-from ribs.emitters import EmitterBase, GaussianEmitter
+from ribs.emitters import EmitterBase, GaussianEmitter, IsoLineEmitter
 from ribs.schedulers import Scheduler
 
 from qd_envs import Task
@@ -14,6 +14,7 @@ from qd_envs.task import FullTask
 from ribs_qdhf.archives.learned.grid import LearnedMeasureArchive
 from ribs_qdhf.archives.learned.spread import SpreadArchive
 from ribs_qdhf.emitters import MutationEmitter
+from ribs_qdhf.experiments.methods import strategies
 from ribs_qdhf.experiments.methods.search import Search
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import (
@@ -30,6 +31,9 @@ from ribs_qdhf.validation import MAX_JUDGMENTS, check_count, check_dims
 
 MAX_BATCH = 1_000_000
 MAX_BATCH_NUMBERS = 250_000_000
+_LINE_SIGMA = 0.2  # pyribs' default, and its examples' too.
+
+Emitters = EmitterBase | Sequence[EmitterBase] | None
 
 
 class Parts:
@@ -125,50 +129,69 @@ class Parts:
         chosen = {"capacity": self.capacity(), "measure_dim": axes, "quality": self.use("quality")}
         if (floor := self.use("min_objective")) is not None:
             chosen["threshold_min"] = floor
+        chosen |= self._thresholds()
         return SpreadArchive(**{**chosen, **self.archive_options(learned=True), **options})
 
     def paper_grid(self, model_class: type) -> LearnedMeasureArchive:
         """The QDHF paper's archive: bounds that stay as each fit sets them, no reserve and no floor."""
         dims = (math.isqrt(self.capacity()),) * 2 if self.use("dims") is None else self.use("dims")
         model = model_class(len(dims), seed=self.seed())
-        options = self.archive_options(learned=True)
-        return LearnedMeasureArchive(
-            dims=dims,
-            model=model,
-            grow_bounds=False,
-            align=False,
-            reserve=0,
-            quality=0,
-            selection="uniform",
-            **options,
-        )
+        return self._plain_grid(dims, model=model, **self._thresholds())
 
     def emitter(self, archive: ArchiveBase, *, gaussian: bool = False) -> EmitterBase:
         """Mutates with the task's operator, or with Gaussian noise if it has none or ``gaussian`` is set."""
-        options: dict[str, Any] = {
-            "sigma": self.use("sigma"),
-            "batch_size": self.use("batch_size"),
-            "initial_solutions": self.initial,
-            "seed": self.seed(),
-        }
+        options = {"sigma": self.use("sigma"), **self._batch_options()}
         if (self.task.mutate and not gaussian) or self.initial.dtype.hasobject:
             return MutationEmitter(archive, mutate=self.task.mutate, **options)
         return GaussianEmitter(archive, **options)
 
+    def strategies(self, archive: ArchiveBase, **options: Any) -> list[EmitterBase]:
+        """Evolution strategies of about 36 solutions each, which share the run's start and its batches.
+
+        Args:
+            options: For pyribs' ``EvolutionStrategyEmitter``. ``sigma0`` is by default the run's ``sigma``.
+        """
+        sigma = options.pop("sigma0") if "sigma0" in options else self.use("sigma")
+        batch_size = self.use("batch_size")
+        return strategies.strategies(archive, self.initial, batch_size, self.seed, sigma0=sigma, **options)
+
     def hand_made(
-        self, archive: ArchiveBase, measures: list[str], emitter: EmitterBase | None = None
+        self,
+        archive: ArchiveBase,
+        measures: list[str],
+        emitter: Emitters = None,
+        result_archive: ArchiveBase | None = None,
     ) -> Search:
-        """A search that hand-made ``measures`` drive."""
-        return Search(Scheduler(archive, [emitter or self.emitter(archive)]), self.fields, measures)
+        """A search that hand-made ``measures`` drive.
+
+        Args:
+            emitter: One or a list. By default, those that the ``emitter`` setting names.
+            result_archive: Is offered every solution too, and is then the one that is scored and kept.
+        """
+        if emitter is None and self._checked_emitter(archive) == "cma-mae":
+            result_archive = archive if result_archive is None else result_archive
+            archive = strategies.with_thresholds(archive, self.seed, **self._thresholds())
+        scheduler = Scheduler(archive, self._emitters(archive, emitter), result_archive)
+        return Search(scheduler, self.fields, measures)
 
     def learned(
-        self, archive: ArchiveBase, *, judged: bool = True, emitter: EmitterBase | None = None, **options: Any
+        self, archive: ArchiveBase, *, judged: bool = True, emitter: Emitters = None, **options: Any
     ) -> Search:
-        """A search that learns its measures, from the judge or from features alone."""
+        """A search that learns its measures, from the judge or from features alone.
+
+        Args:
+            emitter: As for :meth:`hand_made`.
+            options: For :class:`QDHFScheduler`, such as ``result_archive`` and ``schedule``.
+        """
         budget = check_count("judgments", self.use("judgments"), 0, MAX_JUDGMENTS) if judged else 0
+        if emitter is None and self._checked_emitter(archive) == "cma-mae":
+            if getattr(archive, "learning_rate", 1) == 1:
+                raise ValueError("--emitter cma-mae needs a learned archive with a learning_rate below 1.")
+            if isinstance(archive, LearnedMeasureArchive):  # Its elites are no longer the best.
+                options.setdefault("result_archive", self._plain_grid(archive.dims))
         scheduler = QDHFScheduler(
             archive,
-            [emitter or self.emitter(archive)],
+            self._emitters(archive, emitter),
             judge=self._noisy_judge(budget) if judged else None,
             budget=budget,
             iterations=self.use("iterations"),
@@ -178,6 +201,45 @@ class Parts:
             **options,
         )
         return Search(scheduler, self.fields, None)
+
+    def _plain_grid(self, dims: Any, **options: Any) -> LearnedMeasureArchive:
+        options |= self.archive_options(learned=True)
+        return LearnedMeasureArchive(
+            dims=dims, grow_bounds=False, align=False, reserve=0, quality=0, selection="uniform", **options
+        )
+
+    def _thresholds(self) -> dict[str, float]:
+        """For CMA-MAE's archive. They start where a solution starts to add to the QD score."""
+        if self._settings.emitter != "cma-mae":
+            return {}
+        return {"learning_rate": strategies.LEARNING_RATE, "threshold_min": self.use("min_objective") or 0.0}
+
+    def _batch_options(self) -> dict[str, Any]:
+        return {"batch_size": self.use("batch_size"), "initial_solutions": self.initial, "seed": self.seed()}
+
+    def _checked_emitter(self, archive: ArchiveBase) -> str | None:
+        kind = self.use("emitter")
+        if kind and (self.initial.dtype.hasobject or not self.task.continuous):
+            raise ValueError(
+                f"--emitter {kind} needs solutions that are points in a continuous space, and this task's "
+                "are not. On the gauntlet, add -o controller=mlp."
+            )
+        if kind in strategies.RULES and not strategies.reports_improvement(archive):
+            raise ValueError(
+                f"{self._settings.method} can't take --emitter {kind}: it searches by its choice of parents, "
+                "and an evolution strategy has none. Use gaussian or iso-line."
+            )
+        return kind
+
+    def _emitters(self, archive: ArchiveBase, given: Emitters) -> list[EmitterBase]:
+        if given is not None:
+            return list(given) if isinstance(given, Sequence) else [given]
+        if (kind := self.use("emitter")) in strategies.RULES:
+            return self.strategies(archive, **strategies.RULES[kind])
+        if kind == "iso-line":
+            sigmas = {"iso_sigma": self.use("sigma"), "line_sigma": _LINE_SIGMA}
+            return [IsoLineEmitter(archive, **sigmas, **self._batch_options())]
+        return [self.emitter(archive, gaussian=kind == "gaussian")]
 
     def _noisy_judge(self, budget: int) -> Judge | None:
         self.used["answers"] = self._judgments is not None

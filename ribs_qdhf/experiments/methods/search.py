@@ -1,6 +1,7 @@
 """What a method composes: a scheduler, and how to tell it an evaluation."""
 
-from contextlib import nullcontext
+import warnings
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,11 +19,13 @@ class Search:
     Attributes:
         fields: The archive field of each hand-made measure.
         driven_by: The hand-made measures to tell, side by side. None tells features, for learned measures.
+        features_field: The archive field that holds the task's features.
     """
 
     scheduler: Any
     fields: dict[str, str]
     driven_by: list[str] | None
+    features_field: str = "features"
 
     @property
     def learning(self) -> LearningScheduler | None:
@@ -39,9 +42,14 @@ class Search:
         fields = {field: evaluation.measures[name] for name, field in self.fields.items()}
         measures = evaluation.features
         if self.driven_by is not None:
-            fields["features"] = evaluation.features
+            fields[self.features_field] = evaluation.features
             measures = np.hstack(
                 [np.empty((len(measures), 0)), *(evaluation.measures[m] for m in self.driven_by)]
             )
-        with nullcontext() if valid is None else telling_only(self.scheduler, valid):
+        with ExitStack() as stack:
+            if valid is not None:
+                stack.enter_context(telling_only(self.scheduler, valid))
+            if self.scheduler.archive.empty:  # A run draws new random solutions until one is let in.
+                stack.enter_context(warnings.catch_warnings())
+                warnings.filterwarnings("ignore", "`.*archive` was empty")
             self.scheduler.tell(evaluation.objective, measures, **fields)

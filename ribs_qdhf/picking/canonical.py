@@ -1,6 +1,7 @@
 """An order of the rows that follows from their values alone, so shuffling or copying changes nothing."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numba import njit
@@ -26,11 +27,15 @@ def canonical_rows(points: np.ndarray, objective: np.ndarray, ties: Ties = list)
 
 def row_hashes(points: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each row of finite floats. It is the same in single and double precision."""
-    salts = np.random.PCG64(0).random_raw(points.shape[1]) | np.uint64(1)
-    keys, bad_row = _hashes(points, salts)
+    keys, bad_row = _hashes(points, _salts(points.shape[1]))
     if bad_row >= 0:
         raise ValueError(f"features must be finite, but row {bad_row} has NaN or infinity.")
     return keys
+
+
+@lru_cache(1)
+def _salts(columns: int) -> np.ndarray:
+    return np.random.PCG64(0).random_raw(columns) | np.uint64(1)
 
 
 @njit(cache=True, nogil=True)

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from ribs_qdhf.feedback.judges import Judge
 from ribs_qdhf.feedback.judgments import Judgments
 from ribs_qdhf.picking.canonical import Ties, canonical_rows, row_hashes
-from ribs_qdhf.picking.measuring import measures_of
 from ribs_qdhf.picking.selection import select
 from ribs_qdhf.validation import MAX_JUDGMENTS, check_array, check_count
 
@@ -99,7 +98,9 @@ class Items:
         """The rows to pick, the best first, by distance in the model's measures or else in the features."""
         points, rows = self.features, self._rows
         if model is not None:
-            points, rows = measures_of(model, points, rows), np.arange(len(rows))
+            from ribs_qdhf.picking.measuring import points_of  # It loads SciPy.
+
+            points, rows = points_of(model, points, rows), np.arange(len(rows))
         objective = self.objective[self._rows]
         places = np.sort(select(points, rows, objective, self._k, self._quality))
         return self._rows[places[np.argsort(-objective[places], kind="stable")]]

@@ -5,11 +5,8 @@ distance: to its nearest fellow, and on average to all of them. The first keeps 
 second reaches for the far corners. A greedy pass makes a start and a shortlist, and swaps then raise the sum.
 """
 
-from functools import cache
-
 import numpy as np
 from numba import njit
-from threadpoolctl import ThreadpoolController
 
 _SAMPLE = 128  # Pairs, from which the typical distance is taken.
 _QUARTILE_SPAN = 1.35  # In standard deviations of a normal distribution.
@@ -18,10 +15,9 @@ _LOG_STEPS = 0.05, 0.5
 _SHORTLIST, _LONGEST_SHORTLIST = 4, 4000  # Points for each pick, and in all. Longer ones gained little.
 _SWEEPS = 10
 _BLOCK = 64
-_CLOSEST = 1e-30  # A squared distance, in units of the typical one. Its logarithm must be finite.
-_GRAM_ROUNDING = 1e-12
-
-_threadpools = cache(ThreadpoolController)
+_AT_ONCE = 4  # Picks that a point is compared with in one reading.
+# Squared distances, in units of the typical one. Their logarithms must be finite.
+_CLOSEST, _FARTHEST = 1e-30, 1e30
 
 
 def select(points: np.ndarray, rows: np.ndarray, objective: np.ndarray, k: int, quality: float) -> np.ndarray:
@@ -39,18 +35,19 @@ def select(points: np.ndarray, rows: np.ndarray, objective: np.ndarray, k: int, 
     worth = _EVEN_WORTH * quality / (1 - quality) * log_step
     merit = (objective - objective.max()) * (worth / _objective_step(objective, k))
     size = max(k, min(_SHORTLIST * k, _LONGEST_SHORTLIST, len(rows)))
-    shortlist = _greedy(points, rows, merit, int(objective.argmax()), k, size, points.dtype.type(1 / typical))
+    # Squares must neither overflow nor vanish. A power of two scales without rounding.
+    scale = points.dtype.type(2.0 ** -np.round(np.log2(typical)))
+    shortlist = _greedy(points, rows, merit, int(objective.argmax()), k, size, scale)
     if size == k:
         return shortlist
-    listed = points[rows[shortlist]].astype(float)
-    return shortlist[_swapped(_log_distances((listed - listed[0]) / typical), merit[shortlist], k)]
+    listed = points[rows[shortlist]]
+    listed *= scale
+    return shortlist[_swapped(_log_distances(listed), merit[shortlist], k)]
 
 
 def _distance_steps(points: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
     """The median distance, and the spread of its logarithm, which is small in many dimensions."""
-    lap, one = np.divmod(np.arange(_SAMPLE), len(rows))
-    differences = points[rows[one]].astype(float) - points[rows[(one + lap + 1) % len(rows)]]
-    gaps = np.sort(np.sqrt(np.einsum("ij,ij->i", differences, differences)))
+    gaps = np.sort(_sampled_gaps(points, rows))
     gaps = gaps[gaps > 0] if gaps.any() else np.ones(1)
     low, middle, high = gaps[len(gaps) * np.arange(1, 4) // 4]
     return middle, float(np.clip(np.log(high / low) / _QUARTILE_SPAN, *_LOG_STEPS))
@@ -64,21 +61,50 @@ def _objective_step(objective: np.ndarray, k: int) -> float:
 
 
 def _log_distances(points: np.ndarray) -> np.ndarray:
-    # One thread: waking others takes longer, and the result must not depend on the machine's cores.
-    with _threadpools().limit(limits=1, user_api="blas"):
-        products = points @ points.T
-    lengths = products.diagonal()
-    squares = (lengths[:, None] + lengths - 2 * products).clip(_GRAM_ROUNDING).astype(np.float32)
-    return np.log(squares) / 2
+    squares = _all_squares(points)
+    return np.multiply(np.log(squares, out=squares), 0.5, out=squares)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _sampled_gaps(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    gaps = np.empty(_SAMPLE)
+    for pair in range(_SAMPLE):
+        lap, one = divmod(pair, len(rows))
+        a, b, square = rows[one], rows[(one + lap + 1) % len(rows)], 0.0
+        for column in range(points.shape[1]):
+            square += (np.float64(points[a, column]) - points[b, column]) ** 2
+        gaps[pair] = np.sqrt(square)
+    return gaps
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, _nrt=False)
-def _squared_distance(points: np.ndarray, a: int, b: int, scale: np.floating) -> np.floating:
-    total = scale - scale  # Zero, in the points' own precision.
+def _four_squares(
+    points: np.ndarray, row: int, scale: np.floating, others: np.ndarray, first: int, end: int
+) -> tuple:
+    """The squared distances of a point, scaled, to four of ``others[first:end]``. The last may repeat."""
+    second, third, fourth = min(first + 1, end - 1), min(first + 2, end - 1), min(first + 3, end - 1)
+    a = b = c = d = scale - scale  # Zero, in the points' own precision.
     for column in range(points.shape[1]):
-        difference = (points[a, column] - points[b, column]) * scale
-        total += difference * difference
-    return total
+        value = points[row, column] * scale
+        a += (value - others[first, column]) ** 2
+        b += (value - others[second, column]) ** 2
+        c += (value - others[third, column]) ** 2
+        d += (value - others[fourth, column]) ** 2
+    return a, b, c, d
+
+
+@njit(cache=True, nogil=True)
+def _all_squares(points: np.ndarray) -> np.ndarray:
+    """Unlike a matrix product, this keeps near-copies' distances exact, and it is no slower."""
+    count, one = len(points), points.dtype.type(1)
+    squares = np.empty((count, count), np.float32)
+    for first in range(0, count, _AT_ONCE):
+        for row in range(first, count):
+            four = _four_squares(points, row, one, points, first, count)
+            for other in range(first, min(first + _AT_ONCE, count)):
+                square = min(max(four[other - first], _CLOSEST), _FARTHEST)
+                squares[row, other] = squares[other, row] = square
+    return squares
 
 
 @njit(cache=True, nogil=True)
@@ -97,25 +123,29 @@ def _greedy(
         place[row], gain[row] = at, np.inf
     block_gain = np.full(1 + (count - 1) // _BLOCK, np.inf)
     taken, leader = np.empty(size, np.int64), first
+    picks = np.empty((k, points.shape[1]), points.dtype)  # Scaled, and side by side.
     for turn in range(size):
-        best = -np.inf
+        best, known = -np.inf, min(turn, k)
         for block in range(len(block_gain) if turn else 0):
             if block_gain[block] < best:
                 continue
             most = -np.inf
             for row in range(block * _BLOCK, min(count, (block + 1) * _BLOCK)):
                 while gain[row] > best or (gain[row] == best > -np.inf and place[row] < leader):
-                    if compared[row] == min(turn, k):
+                    if compared[row] == known:
                         best, leader = gain[row], place[row]
                         break
-                    square = _squared_distance(points, row, rows[taken[compared[row]]], scale)
-                    compared[row] += 1
+                    start = compared[row] - compared[row] % _AT_ONCE
+                    square = min(_four_squares(points, row, scale, picks, start, known))
+                    compared[row] = min(start + _AT_ONCE, known)
                     if square < nearest[row]:
                         nearest[row] = square
                         gain[row] = merit[place[row]] + np.log(max(square, _CLOSEST)) / 2
                 most = max(most, gain[row])
             block_gain[block] = most
         taken[turn], gain[rows[leader]] = leader, -np.inf
+        if turn < k:
+            picks[turn] = points[rows[leader]] * scale
     return taken
 
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from ribs_qdhf import DistanceJudge, Judgments, TripletMeasure, pick
 from ribs_qdhf.picking import selection
 from ribs_qdhf.picking.canonical import row_hashes
-from ribs_qdhf.picking.measuring import measures_of
+from ribs_qdhf.picking.measuring import points_of
 
 seeds = st.integers(0, 10**6)
 
@@ -79,6 +79,14 @@ def test_no_single_swap_would_raise_the_sum(seed, k):
     picks = selection._swapped(selection._log_distances(points), merit, k).tolist()
     others = [[*picks[:at], new, *picks[at + 1 :]] for at in range(k) for new in set(range(24)) - set(picks)]
     assert total(picks) >= max(map(total, [*others, list(range(k))])) - 1e-5
+
+
+@given(seeds, st.integers(2, 11), st.integers(1, 40))
+def test_log_distances_hold_for_near_copies_too(seed, count, width):
+    points = np.random.default_rng(seed).normal(size=(count, width)) + 100
+    points[1] = points[0] + 1e-9
+    logs = squareform(selection._log_distances(points), checks=False)
+    np.testing.assert_allclose(logs, np.log(pdist(points)), atol=1e-5)
 
 
 def test_it_takes_the_best_of_each_cluster_though_one_cluster_has_all_the_best():
@@ -162,14 +170,18 @@ def test_every_different_row_can_be_picked_and_the_best_copy_stands_for_the_rest
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_many_rows_get_the_models_own_measures(dtype, judged):
+@pytest.mark.parametrize("axes", ["auto", 2])
+def test_many_rows_get_the_models_own_distances(dtype, axes, judged):
     rng = np.random.default_rng(0)
     features, rows = (3 + rng.normal(size=(20_000, 60))).astype(dtype), rng.permutation(20_000)[:19_000]
     features[:, 5], features[-500:] = 1, features[-500:] * 50
-    model = TripletMeasure("auto").fit(features[:200], judged(features[:200], 50))
+    model = TripletMeasure(axes).fit(features[:200], judged(features[:200], 50))
     assert model.is_linear_
-    expected = model.transform(features[rows])
-    np.testing.assert_allclose(measures_of(model, features, rows), expected, atol=1e-4 * expected.std())
+    assert (model.axes_ > 30) == (axes == "auto")  # Those take the triangular product.
+    expected, points = model.transform(features[rows]), points_of(model, features, rows)
+    np.testing.assert_allclose(
+        cdist(points, points[:20]), cdist(expected, expected[:20]), atol=1e-4 * expected.std()
+    )
 
 
 def test_rows_of_zeros_and_ones_have_different_hashes():

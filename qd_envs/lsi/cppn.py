@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from qd_envs.lsi.device import seconds
+from qd_envs.lsi.device import Batcher, seconds
 
 MOTIFS = ("petals", "tiles", "horizon", "grain", "pixels", "bands", "haze", "neon")
 WIDTH = 12
@@ -32,6 +32,7 @@ class CppnGenerator:
         self.rarity = rarity
         self.latent_dim = sum(map(math.prod, SHAPES))
         self.latent_shape: tuple[int, ...] = (self.latent_dim,)
+        self.batcher = Batcher(1)
         axis = torch.linspace(-1, 1, size)
         self._y, self._x = torch.cartesian_prod(axis, axis).T.contiguous()
         self._noise = _fractal_noise(size)
@@ -46,7 +47,7 @@ class CppnGenerator:
     def render(self, latents: torch.Tensor, prompt: str) -> torch.Tensor:
         """Returns ``(n, 3, size, size)`` uint8 images, each computed alone, so no batch can change it."""
         # The bound is far outside any search, and keeps the arithmetic finite.
-        return torch.stack([self._draw(latent) for latent in latents.clamp(-1e3, 1e3)])
+        return self.batcher(lambda one: self._draw(one[0])[None], latents.clamp(-1e3, 1e3))
 
     def seconds_per_image(self, prompt: str) -> float:
         return seconds(lambda: self.render(torch.ones(4, self.latent_dim), prompt)) / 4

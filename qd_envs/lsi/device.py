@@ -1,5 +1,6 @@
 """Where the models run, in what precision, and how many images they take at once."""
 
+import os
 import time
 from collections.abc import Callable
 
@@ -8,18 +9,24 @@ import torch
 from qd_envs.checks import one_of
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+WORKER_NUMBER = "QD_ENVS_WORKER"  # An environment variable.
 
 
 def choose_device(name: str | None = None) -> torch.device:
-    """Returns the device called ``name``, or else the accelerator if there is one, or else the CPU."""
+    """Returns the device called ``name``, or else the accelerator if there is one, or else the CPU.
+
+    Numbered workers take the accelerators in turn, unless ``name`` has an index.
+    """
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if name is None:
-        return accelerator or torch.device("cpu")
     usable = ["cpu"]
     if accelerator is not None:
         usable += [accelerator.type]
         usable += [f"{accelerator.type}:{index}" for index in range(torch.accelerator.device_count())]
-    return torch.device(one_of("On this machine, device", str(name).lower(), usable))
+    name = (accelerator.type if accelerator else "cpu") if name is None else str(name).lower()
+    device = torch.device(one_of("On this machine, device", name, usable))
+    if device.type == "cpu" or device.index is not None or WORKER_NUMBER not in os.environ:
+        return device
+    return torch.device(device.type, int(os.environ[WORKER_NUMBER]) % torch.accelerator.device_count())
 
 
 def choose_dtype(device: torch.device, name: str | None = None) -> torch.dtype:

@@ -41,6 +41,8 @@ def _advice(name: str, error: BaseException) -> str:
         return (
             "It runs downloaded code. If you trust that, pass --trust-remote-code (trust_remote_code=True)."
         )
+    if any(isinstance(cause, ImportError) for cause in causes):
+        return "A library that it needs is missing or too old. Install or upgrade the one named below."
     if Path(name).is_dir():
         return "The folder is incomplete, or holds another kind of model. Download or save the model again."
     if any(isinstance(cause, RepositoryNotFoundError | HFValidationError) for cause in causes):

@@ -2,9 +2,11 @@
 
 import contextlib
 import io
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -27,6 +29,7 @@ DREAMSIM_RUNS_CODE = {
     "dinov2_vitb14": True,
     "ensemble": True,
 }
+_HUB_MODULES = ("utils", "vision_transformer", "dinov2")  # What that code imports from its own folder.
 
 
 class SimilarityModel:
@@ -88,6 +91,7 @@ def _load_dreamsim(kind: str, device: torch.device, dtype: torch.dtype, trust_re
         folder.mkdir(parents=True, exist_ok=True)
         # DreamSim moves torch's hub folder and random state, prints, and only warns of missing weights.
         undo.callback(torch.hub.set_dir, hub_folder)
+        undo.enter_context(_modules_set_aside())
         undo.enter_context(torch.random.fork_rng(devices=[]))
         undo.enter_context(contextlib.redirect_stdout(io.StringIO()))
         undo.enter_context(warnings.catch_warnings(action="ignore"))
@@ -100,3 +104,19 @@ def _load_dreamsim(kind: str, device: torch.device, dtype: torch.dtype, trust_re
             return model.embed(resize(images, [224, 224], InterpolationMode.BICUBIC) / 255)
 
     return encode
+
+
+@contextlib.contextmanager
+def _modules_set_aside() -> Iterator[None]:
+    """Keeps the user's modules and DINO's apart, where they have the same name."""
+
+    def take_out() -> dict[str, ModuleType]:
+        names = [name for name in sys.modules if name.partition(".")[0] in _HUB_MODULES]
+        return {name: sys.modules.pop(name) for name in names}
+
+    users = take_out()
+    try:
+        yield
+    finally:
+        take_out()
+        sys.modules.update(users)

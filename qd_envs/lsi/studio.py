@@ -9,23 +9,11 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from qd_envs.lsi.generators import Generator
 from qd_envs.lsi.store import ImageStore
 
-# Images in memory at once. An interrupted run loses at most this many.
+# Images in memory at once, unless the generator takes more. An interrupted run loses at most these.
 CHUNK = 16
-
-
-class Generator(Protocol):
-    latent_shape: tuple[int, ...]
-    latent_dim: int
-
-    def identity(self, prompt: str) -> str: ...
-
-    def check_prompt(self, prompt: str) -> None: ...
-
-    def render(self, latents: torch.Tensor, prompt: str) -> torch.Tensor: ...
-
-    def seconds_per_image(self, prompt: str) -> float: ...
 
 
 class Embedder(Protocol):
@@ -43,6 +31,7 @@ class Studio:
         self._render: Callable[[torch.Tensor], torch.Tensor] = lambda latents: generator.render(
             latents, prompt
         )
+        self._chunk = max(CHUNK, generator.batcher.size)
         # Part of every key, so that a reused folder cannot return another prompt's or model's image.
         self._salt = generator.identity(prompt).encode(errors="replace")
         # The judging page asks for images from its own threads, and a pipeline has state.
@@ -70,8 +59,8 @@ class Studio:
         row_of = {key: row for row, key in enumerate(keys)}
         vectors = self._store.load_vectors(model.identity, row_of)
         new = [key for key in row_of if key not in vectors]
-        for start in range(0, len(new), CHUNK):
-            chunk = new[start : start + CHUNK]
+        for start in range(0, len(new), self._chunk):
+            chunk = new[start : start + self._chunk]
             images = self.images(latents[[row_of[key] for key in chunk]])
             shown = images.flatten(1).amax(1, keepdim=True).cpu().numpy() > 0
             embedded = dict(zip(chunk, np.where(shown, model.embed(images), 0), strict=True))

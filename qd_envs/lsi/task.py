@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
@@ -16,11 +16,12 @@ from qd_envs.checks import flag, one_of, real_number, whole_number
 from qd_envs.lsi import pictures, prompts
 from qd_envs.lsi.cppn import CppnGenerator
 from qd_envs.lsi.device import choose_device, choose_dtype, seconds
+from qd_envs.lsi.generators import make_generator
 from qd_envs.lsi.loading import model_name
 from qd_envs.lsi.presets import PRESETS
 from qd_envs.lsi.scorer import ClipScorer, clip_score
 from qd_envs.lsi.similarity import SimilarityModel
-from qd_envs.lsi.studio import Generator, Studio
+from qd_envs.lsi.studio import Studio
 from qd_envs.task import Evaluation, as_solutions
 
 # Below the score of any image.
@@ -35,13 +36,16 @@ class LatentIlluminationTask:
 
     Args:
         prompt: What the images should show.
-        generator: ``"cppn"``, or a diffusers pipeline as a hub name, a folder or an object.
+        generator: A diffusers pipeline, text-to-image or unconditional, as a hub name, a folder or an object.
+            Or ``"cppn"``, or a function from a tensor of latents to images, such as a GAN.
         scorer: An open_clip model's hub name or folder.
         similarity: ``"dreamsim"``, ``"dreamsim:KIND"``, an image encoder's hub name or folder, or ``"none"``.
         preset: ``"paper"`` takes the models and settings that are not given from the QDHF paper.
         steps: A pipeline's denoising steps.
         guidance: A pipeline's guidance scale.
         size: The images' width and height in pixels.
+        latent_shape: The shape of one latent, for a function.
+        pixel_range: A function's black and white, such as ``(-1, 1)``. By default bytes, or 0 to 1.
         device: The default is the accelerator, if there is one.
         dtype: ``"float32"``, ``"float16"`` or ``"bfloat16"``. The default is half precision where it is fast.
         trust_remote_code: Whether a model may run code that it downloads.
@@ -62,6 +66,8 @@ class LatentIlluminationTask:
         steps: int | None = None,
         guidance: float | None = None,
         size: int | None = None,
+        latent_shape: int | Sequence[int] | None = None,
+        pixel_range: tuple[float, float] | None = None,
         device: str | None = None,
         dtype: str | None = None,
         trust_remote_code: bool = False,
@@ -84,6 +90,8 @@ class LatentIlluminationTask:
             "steps": None if steps is None else whole_number("steps", steps, 1, 1000),
             "guidance": None if guidance is None else real_number("guidance", guidance, 0, 100),
             "size": None if size is None else whole_number("size", size, 8, 4096),
+            "latent_shape": latent_shape,
+            "pixel_range": pixel_range,
             "device": device,
             "dtype": dtype,
             "trust_remote_code": trust_remote_code,
@@ -98,7 +106,7 @@ class LatentIlluminationTask:
         self.scorer.check_prompt(prompt)
         name = self.options["similarity"]
         self.similarity = None if name.lower() == "none" else self.load_similarity(name)
-        self.generator = self._load_generator()
+        self.generator = make_generator(self.options, self.device, self.dtype)
         self.solution_dim = self.generator.latent_dim
         self._start(prompt)
         self.feature_dim = len(self._prompt_vector)
@@ -226,22 +234,3 @@ class LatentIlluminationTask:
 
     def _latents(self, solutions: ArrayLike) -> np.ndarray:
         return as_solutions(solutions, self.solution_dim, np.float32)
-
-    def _load_generator(self) -> Generator:
-        source, steps, guidance, size = (
-            self.options[key] for key in ("generator", "steps", "guidance", "size")
-        )
-        if isinstance(source, CppnGenerator):
-            return source
-        if source == "cppn":
-            if steps is not None or guidance is not None:
-                raise ValueError("steps and guidance are for diffusion pipelines. The CPPN has neither.")
-            return CppnGenerator(size or 224)
-        from qd_envs.lsi.diffusion import DiffusionGenerator  # Importing diffusers takes seconds.
-
-        given = {"num_inference_steps": steps, "guidance_scale": guidance, "height": size, "width": size}
-        call_options = {name: value for name, value in given.items() if value is not None}
-        # Most samplers lose detail in bfloat16, which is all the half precision that a CPU has.
-        on_cpu = self.device.type == "cpu" and self.options["dtype"] is None
-        dtype = torch.float32 if on_cpu else self.dtype
-        return DiffusionGenerator(source, self.device, dtype, call_options, self.options["trust_remote_code"])

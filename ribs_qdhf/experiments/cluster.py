@@ -1,5 +1,6 @@
 """Spreading work with Dask."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,7 +39,13 @@ def connect(workers: int | None = None, address: str | None = None) -> Iterator[
         env={"NUMBA_NUM_THREADS": "1"},
     )
     with local, Client(local) as client:
+        client.register_worker_callbacks(_number_worker)
         yield client
+
+
+def _number_worker(dask_worker: Any) -> None:
+    """By its number, a worker's task chooses among the machine's accelerators."""
+    os.environ["QD_ENVS_WORKER"] = str(dask_worker.name)
 
 
 @dataclass
@@ -46,6 +53,7 @@ class _Shared:
     """The task that this process built last, and the run folder that it was last given."""
 
     key: str = ""
+    spec: TaskSpec | None = None
     task: Any = None
     folder: Path | None = None
 
@@ -55,6 +63,17 @@ class _Shared:
         return to_json(
             [spec.name, spec.options, [os.path.isfile(path) and file_digest(path) for path in files]]
         )
+
+    def switch_to(self, spec: TaskSpec) -> None:
+        """Keeps the task's models if it can. Else they go before others are loaded, as both may not fit."""
+        # With the same options, it is a file of theirs that has changed.
+        old = self.spec
+        task = spec.sharing(old, self.task) if old and old != spec else None
+        self.key, self.spec, self.task, self.folder = "", None, None, None
+        if task is None and old:
+            gc.collect()
+        self.task = task or spec.build()
+        self.key, self.spec = self.key_for(spec), spec
 
 
 _shared, _turn = _Shared(), Lock()
@@ -71,8 +90,7 @@ def shared_task(spec: TaskSpec, folder: Path | None = None) -> Iterator[FullTask
     """
     with _turn:
         if _shared.key_for(spec) != _shared.key:
-            _shared.task, _shared.folder = spec.build(), None
-            _shared.key = _shared.key_for(spec)
+            _shared.switch_to(spec)
         if folder not in (None, _shared.folder):
             _shared.task.use_folder(folder)
         _shared.folder = folder

@@ -57,7 +57,7 @@ class FinishedRun:
         if not (folder / files.SUMMARY).is_file():
             raise ValueError(f"The run in {folder} is not finished. Continue it with `qdhf resume {folder}`.")
         elites, spec = files.read_elites(folder), manifest.spec
-        task = next(filter(None, (run._task_for(spec) for run in earlier)), None) or spec.build()
+        task = next(filter(None, (spec.sharing(run.spec, run.task) for run in earlier)), None) or spec.build()
         task.use_folder(folder)
         return cls(folder, spec, manifest.settings, task, elites)
 
@@ -100,12 +100,3 @@ class FinishedRun:
                 "title": f"{self.words['title']} · {self.settings.method}",
                 "legend": self.words["legend"],
             }
-
-    def _task_for(self, spec: TaskSpec) -> FullTask | None:
-        own = self.spec.options
-        if not self.task.with_options or spec.name != self.spec.name or spec.options.keys() != own.keys():
-            return None
-        task = self.task.with_options(
-            **{name: value for name, value in spec.options.items() if value != own[name]}
-        )
-        return None if task is None else FullTask.of(task)

@@ -42,6 +42,13 @@ class TaskSpec:
             self._check_options(factory)
             raise
 
+    def sharing(self, other: "TaskSpec", built: FullTask) -> FullTask | None:
+        """This task with the models of ``other``, which is ``built``, if it can share them."""
+        if not built.with_options or self.name != other.name or self.options.keys() != other.options.keys():
+            return None
+        task = built.with_options(**{k: v for k, v in self.options.items() if v != other.options[k]})
+        return None if task is None else FullTask.of(task)
+
     def _check_options(self, factory: Any) -> None:
         try:
             inspect.signature(factory).bind(**self.options)

@@ -50,9 +50,9 @@ def test_batches_as_on_a_gpu_differ_only_by_rounding_and_survive_low_memory(make
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
     pipeline.unet.register_forward_pre_hook(limit_memory)
-    generator._batcher = Batcher(8)
+    generator.batcher = Batcher(8)
     assert (generator.render(latents, "a cat").int() - alone).abs().max() <= 1
-    assert generator._batcher.size == 3
+    assert generator.batcher.size == 3
 
 
 def test_the_prompt_is_encoded_once_and_the_users_pipeline_is_unchanged(make_diffusion, pipeline):

@@ -177,7 +177,7 @@ def test_blank_images_lose_even_in_a_stock_archive(make):
         ({"dtype": "int3"}, "dtype must be one of"),
         ({"preset": "best"}, "preset must be one of paper"),
         ({"trust_remote_code": "no"}, "must be true or false"),
-        ({"steps": 4}, "CPPN has neither"),
+        ({"steps": 4}, "CPPN has no steps"),
         ({"size": 0}, "size must be a whole number"),
         ({"similarity": "dreamsim:huge"}, "kind of DreamSim must be one of"),
         ({"generator": 3, "size": None}, "must be 'cppn', or a diffusers"),

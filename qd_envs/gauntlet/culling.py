@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from qd_envs.gauntlet.layout import Course
+from qd_envs.gauntlet.course import Course
 from qd_envs.gauntlet.rules import MAX_SPEED, RADIUS, SENSOR_RANGE
 from qd_envs.robot.compiling import inlined, kernel
 from qd_envs.robot.geometry import cross
@@ -96,7 +96,7 @@ def wall_lists(course: Course) -> WallLists:
     """Works out the lists for a course."""
     centres = [(np.arange(math.ceil(size / SQUARE)) + 0.5) * SQUARE for size in (course.width, course.height)]
     xs, ys = np.meshgrid(*centres, indexing="ij")
-    distances = course.wall_distances(xs, ys)
+    distances = np.stack(list(course.wall_distances(xs, ys)), axis=2)
     # The squares that a robot's centre can be in. No two of them are neighbours across a wall.
     free = distances.min(axis=2, keepdims=True) >= RADIUS - _HALF_DIAGONAL
     seen = free & (distances <= SENSOR_RANGE + _HALF_DIAGONAL)

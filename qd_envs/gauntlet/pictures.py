@@ -33,7 +33,7 @@ class Gauntlet(Protocol):
 def plot_endpoints(ax: Axes, task: Gauntlet, solutions: ArrayLike) -> None:
     """Where each robot ends, over the maze."""
     result = task.evaluate(solutions)
-    x, y = result.measures["endpoint"].T
+    x, y = result.features[:, -2:].T
     dots = ax.scatter(x, y, c=task.quality(result), s=10, vmin=0, vmax=100)
     task.scene.draw(ax)
     ax.figure.colorbar(dots, ax=ax, label=_QUALITY, shrink=0.85)
@@ -49,7 +49,8 @@ def plot_best_paths(ax: Axes, task: Gauntlet, board: Scoreboard) -> None:
     task.scene.draw(ax)
     if board.leg_progress.any():
         ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, frameon=False, columnspacing=1)
-    ax.set(title=f"Best path on each leg: {board.leg_progress.sum():.0f} of 400", xticks=[], yticks=[])
+    total, most = board.leg_progress.sum(), 100 * len(board.leg_progress)
+    ax.set(title=f"Best path on each leg: {total:.0f} of {most}", xticks=[], yticks=[])
 
 
 def plot_direction_grid(ax: Axes, quality: np.ndarray) -> None:

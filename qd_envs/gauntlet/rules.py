@@ -8,6 +8,8 @@ SENSOR_RANGE = 100.0
 MAX_SPEED = 6.0
 MAX_ACCELERATION = 1.0
 MAX_TURN = math.radians(12)
+# The time limit that the built-in courses are made for.
+TICKS = 360
 # Anticlockwise from the heading, in the order of the observation.
 RANGEFINDER_DEGREES = (-90, -45, 0, 45, 90, 180)
 # The rangefinders, then whether the goal is ahead, to the right, behind or to the left.

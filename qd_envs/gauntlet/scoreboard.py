@@ -7,9 +7,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qd_envs.gauntlet.layout import HALL_HEIGHT, LEGS, Course, leg_at
-from qd_envs.gauntlet.routes import ANY_LEG, distance_fields, distance_to_go
-from qd_envs.gauntlet.rules import GOAL_RADIUS
+from qd_envs.gauntlet.course import Course
+from qd_envs.gauntlet.routes import ANY_LEG, BEYOND, SPACING, START_HALL, Routes, distance_to_go, find_routes
 from qd_envs.robot.compiling import inlined, kernel
 from qd_envs.robot.direction import DIRECTION_DIMS
 from qd_envs.task import Evaluation
@@ -23,19 +22,29 @@ def _share_covered(fields: np.ndarray, leg: int, start: tuple[float, float], x: 
     return max(100 * (1 - left / distance_to_go(fields, leg, start[0], start[1])), 0.0)
 
 
+@inlined
+def _leg_taken(zones: np.ndarray, path: np.ndarray) -> int:
+    """Looks back along a path until it was in the start's hall, or went through it from mouth to mouth."""
+    leg, later = -1, BEYOND
+    for at in range(len(path) - 2, -1, -2):
+        column = min(max(int(path[at] / SPACING), 0), zones.shape[0] - 1)
+        zone = zones[column, min(max(int(path[at + 1] / SPACING), 0), zones.shape[1] - 1)]
+        if zone == START_HALL or (zone != later and min(zone, later) >= 0):
+            break
+        leg, later = leg if zone == BEYOND else zone, zone
+    return leg
+
+
 @kernel
 def _grade(
-    fields: np.ndarray, start: tuple[float, float], goal: tuple[float, float], paths: np.ndarray
+    routes: Routes, start: tuple[float, float], goal: tuple[float, float, float], paths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    legs, progress, quality = np.full(len(paths), -1), np.zeros(len(paths)), np.zeros(len(paths))
+    fields = routes.fields
+    legs, progress, quality = np.empty(len(paths), np.int64), np.zeros(len(paths)), np.zeros(len(paths))
     for row, path in enumerate(paths):
-        x, y = path[-2], path[-1]
-        for at in range(len(path) - 2, -1, -2):
-            if path[at + 1] < HALL_HEIGHT:
-                break
-            legs[row] = min(int(leg_at(path[at])), LEGS - 1)
+        x, y, legs[row] = path[-2], path[-1], _leg_taken(routes.zones, path)
         # The allowance covers the kernel's float32 test.
-        solved = math.hypot(x - goal[0], y - goal[1]) < GOAL_RADIUS + 1e-4
+        solved = math.hypot(x - goal[0], y - goal[1]) < goal[2] + 1e-4
         quality[row] = 100.0 if solved else _share_covered(fields, ANY_LEG, start, x, y)
         if legs[row] >= 0:
             progress[row] = 100.0 if solved else _share_covered(fields, legs[row], start, x, y)
@@ -49,15 +58,15 @@ def grade(course: Course, features: ArrayLike) -> tuple[np.ndarray, np.ndarray, 
     covered: by that leg, and by any leg.
     """
     paths = np.ascontiguousarray(features, np.float32)
-    return _grade(distance_fields(course), course.start, course.goal, paths)
+    return _grade(find_routes(course), course.start, (*course.goal, course.goal_radius), paths)
 
 
 class Scoreboard:
     """Scores everything evaluated, in constant memory.
 
     Attributes:
-        leg_progress: ``(4,)`` the best progress on each leg, from 0 to 100.
-        leg_solutions: ``(4, solution_dim)`` the solutions that made it.
+        leg_progress: ``(legs,)`` the best progress on each leg, from 0 to 100.
+        leg_solutions: ``(legs, solution_dim)`` the solutions that made it.
         direction_quality: The best quality in each cell of the direction grid, or NaN.
     """
 
@@ -65,8 +74,8 @@ class Scoreboard:
 
     def __init__(self, course: Course, solution_dim: int) -> None:
         self._course = course
-        self.leg_progress = np.zeros(LEGS)
-        self.leg_solutions = np.zeros((LEGS, solution_dim))
+        self.leg_progress = np.zeros(course.legs)
+        self.leg_solutions = np.zeros((course.legs, solution_dim))
         self.direction_quality = np.full(DIRECTION_DIMS, np.nan)
 
     def add(self, evaluation: Evaluation, solutions: ArrayLike) -> None:
@@ -80,7 +89,7 @@ class Scoreboard:
                 self.leg_solutions[legs[row]] = np.asarray(solutions)[row]
 
     def scores(self) -> dict[str, float]:
-        """``maze_progress`` out of 400, ``legs_solved``, and the direction grid's QD score and coverage."""
+        """``maze_progress`` (100 a leg), ``legs_solved``, and the direction grid's QD score and coverage."""
         return {
             "maze_progress": float(self.leg_progress.sum()),
             "legs_solved": int((self.leg_progress == 100).sum()),

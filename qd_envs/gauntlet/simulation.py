@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qd_envs.gauntlet.culling import SQUARE, WallLists
-from qd_envs.gauntlet.rules import GOAL_RADIUS, MAX_ACCELERATION, MAX_SPEED, MAX_TURN, RADIUS, SENSOR_RANGE
+from qd_envs.gauntlet.course import Course
+from qd_envs.gauntlet.culling import SQUARE, WallLists, wall_lists
+from qd_envs.gauntlet.rules import MAX_ACCELERATION, MAX_SPEED, MAX_TURN, RADIUS, SENSOR_RANGE
 from qd_envs.robot.compiling import inlined
 from qd_envs.robot.direction import quadrant
 from qd_envs.robot.elementwise import Value, clip, cos_sin, maximum, minimum, mul_add, where
@@ -25,10 +26,20 @@ class World(NamedTuple):
     lists: WallLists
     start_x: float
     start_y: float
+    start_cos: float
+    start_sin: float
     goal_x: float
     goal_y: float
+    goal_radius: float
     farthest: float  # From the goal to a corner.
     ticks: int
+
+
+def world_of(course: Course, ticks: int) -> World:
+    (x, y), heading = course.goal, course.heading
+    farthest = math.hypot(max(x, course.width - x), max(y, course.height - y))
+    facing = round(math.cos(heading), 12), round(math.sin(heading), 12)  # So that north is exact.
+    return World(wall_lists(course), *course.start, *facing, x, y, course.goal_radius, farthest, ticks)
 
 
 @inlined
@@ -39,7 +50,7 @@ def state_rows(world: World) -> int:
 @inlined
 def restart(world: World, state: np.ndarray, lane: int) -> None:
     state[X, lane], state[Y, lane] = world.start_x, world.start_y
-    state[COS, lane], state[SIN, lane], state[SPEED, lane] = 0.0, 1.0, 0.0
+    state[COS, lane], state[SIN, lane], state[SPEED, lane] = world.start_cos, world.start_sin, 0.0
 
 
 @inlined
@@ -113,14 +124,14 @@ def observe(world: World, state: np.ndarray, seen: int, observation: np.ndarray)
 @inlined
 def at_goal(world: World, x: Value, y: Value) -> Value:
     dx, dy = x - world.goal_x, y - world.goal_y
-    return dot(dx, dy, dx, dy) < GOAL_RADIUS**2
+    return dot(dx, dy, dx, dy) < world.goal_radius * world.goal_radius
 
 
 @inlined
 def closeness(world: World, x: Value, y: Value) -> Value:
     """The objective, of float64 scalars or arrays."""
-    beyond_rim = np.maximum(np.hypot(x - world.goal_x, y - world.goal_y) - GOAL_RADIUS, 0.0)
-    return 100 - beyond_rim * (100 / (world.farthest - GOAL_RADIUS))
+    beyond_rim = np.maximum(np.hypot(x - world.goal_x, y - world.goal_y) - world.goal_radius, 0.0)
+    return 100 - beyond_rim * (100 / (world.farthest - world.goal_radius))
 
 
 @inlined

@@ -6,6 +6,7 @@ import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ from numpy.typing import ArrayLike
 
 from qd_envs.canvas import save_gif
 from qd_envs.checks import one_of, real_number, whole_number
-from qd_envs.gauntlet.culling import wall_lists
-from qd_envs.gauntlet.layout import Course
+from qd_envs.gauntlet.blend import Blend
+from qd_envs.gauntlet.course import Course, course_of
+from qd_envs.gauntlet.drawings import STANDARD, drawn_course
+from qd_envs.gauntlet.generator import DEFAULT_DIFFICULTY, MAX_DIFFICULTY, generate
 from qd_envs.gauntlet.neat import (
     MAX_WEIGHT,
     connections,
@@ -24,17 +27,21 @@ from qd_envs.gauntlet.neat import (
     mutate_genomes,
     neat_network,
 )
+from qd_envs.gauntlet.pilot import drive_routes
 from qd_envs.gauntlet.rollout import run_episodes
-from qd_envs.gauntlet.rules import FEATURE_STRIDE, GOAL_RADIUS, INPUTS, OUTPUTS, RADIUS
+from qd_envs.gauntlet.routes import distance_to_go, find_routes
+from qd_envs.gauntlet.rules import FEATURE_STRIDE, INPUTS, MAX_SPEED, OUTPUTS, RADIUS, TICKS
 from qd_envs.gauntlet.scoreboard import Scoreboard, grade
-from qd_envs.gauntlet.simulation import World, closeness
+from qd_envs.gauntlet.simulation import closeness, world_of
 from qd_envs.gauntlet.stepping import GauntletSimulator
 from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
 from qd_envs.robot.drawing import Scene
+from qd_envs.robot.layout import Layout
 from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
 from qd_envs.robot.perceptrons import mlp_network
 from qd_envs.robot.policies import Network, Policies
 from qd_envs.robot.threads import run_threaded
+from qd_envs.robot.wall_file import read_layout
 from qd_envs.task import Evaluation, as_batch_of_one, as_solutions
 
 MAX_EPISODE_LENGTH = 100_000
@@ -42,28 +49,33 @@ MAX_HIDDEN = 256
 
 
 class GauntletTask:
-    """Drive a robot from the bottom of a deceptive maze to the top, by any of four legs.
+    """Drive a robot through a deceptive maze to its goal, by any of several legs.
 
     The objective is straight-line closeness to the goal, from 0 to 100. The features are the ``x, y`` after
     every 16 ticks. The ``endpoint`` measure is the last of them, and ``direction`` is where the robot mostly
     faced in each fifth of its run.
 
     Args:
+        layout: ``"standard"``, the seed of a generated course, the path of a wall file, or a ``Layout``.
+        difficulty: How much the legs of a generated course wind, from 1 to 5. The default is 3.
+        blend: Puts the measure ``blend`` in the place of ``endpoint``. It goes by steps from ``endpoint``, at
+            0, to ``direction``, at 5.
         controller: ``"neat"``, whose topology evolves through :meth:`mutate`, or ``"mlp"``, which is fixed.
         max_hidden: The most hidden nodes that a NEAT controller can grow.
         hidden_sizes: The hidden layers of an MLP controller.
         episode_length: The most ticks in an episode. The default is too few to follow a wall to the goal.
     """
 
-    course = Course()
-
     def __init__(
         self,
         *,
+        layout: str | int | os.PathLike[str] | Layout = "standard",
+        difficulty: int | None = None,
+        blend: int | None = None,
         controller: str = "neat",
         max_hidden: int = 8,
         hidden_sizes: Sequence[int] = (8,),
-        episode_length: int = 360,
+        episode_length: int = TICKS,
     ) -> None:
         self.controller = one_of("controller", controller, ("neat", "mlp"))
         ticks = whole_number("episode_length", episode_length, 1, MAX_EPISODE_LENGTH)
@@ -74,23 +86,38 @@ class GauntletTask:
             warnings.warn("hidden_sizes has no effect unless controller is 'mlp'.", stacklevel=2)
         self._capacity, self._sizes = (capacity, ()) if evolves else (0, sizes)
         self._connections = connections(self._capacity)
-        farthest = math.hypot(*self.course.goal)
-        self.world = World(wall_lists(self.course), *self.course.start, *self.course.goal, farthest, ticks)
-        bounds = 0, 0, self.course.width, self.course.height
-        self.scene = Scene(
-            self.course.walls, bounds, self.course.start, (*self.course.goal, GOAL_RADIUS), RADIUS
-        )
+
+        self.input_files = {}
+        routes = None
+        if isinstance(layout, Integral):
+            seed = whole_number("layout", layout, 0, 2**64 - 1)
+            level = DEFAULT_DIFFICULTY if difficulty is None else difficulty
+            drawing, routes = generate(seed, whole_number("difficulty", level, 1, MAX_DIFFICULTY))
+            course = drawn_course(drawing)
+        elif difficulty is not None:
+            raise ValueError(f"difficulty needs a seed for a layout, such as 7, but got {layout!r}.")
+        elif isinstance(layout, str) and layout == "standard":
+            course = drawn_course(STANDARD)
+        else:
+            course = _own_course(layout)
+            _warn_of_long_legs(course, ticks)
+            self.input_files = {} if isinstance(layout, Layout) else {"layout": layout}
+        self.course, self.world = course, world_of(course, ticks)
+        bounds = 0, 0, course.width, course.height
+        self.scene = Scene(course.walls, bounds, course.start, (*course.goal, course.goal_radius), RADIUS)
+        if routes:
+            drive_routes(GauntletSimulator(self, len(routes)), routes)
 
         self.solution_dim = genome_length(capacity) if evolves else weight_count(sizes)
         self.feature_dim = 2 * math.ceil(ticks / FEATURE_STRIDE)
-        self.measure_ranges = {
-            "endpoint": [(0.0, self.course.width), (0.0, self.course.height)],
-            "direction": list(DIRECTION_RANGES),
-        }
-        self.measure_dims = {"endpoint": (36, 36), "direction": DIRECTION_DIMS}
+        arena = [(0.0, course.width), (0.0, course.height)]
+        self._blend = None if blend is None else Blend(whole_number("blend", blend, 0, PERIODS), arena)
+        name, first = ("blend", self._blend) if self._blend else ("endpoint", Blend(0, arena))
+        self.measure_ranges = {name: first.ranges, "direction": list(DIRECTION_RANGES)}
+        self.measure_dims = {name: first.dims, "direction": DIRECTION_DIMS}
+        self.circular_measures = ("blend", "direction") if blend == PERIODS else ("direction",)
         self.feature_dtype = np.float32
         self.continuous = not evolves
-        self.circular_measures = ("direction",)
         # 1,000,000 evaluations, with the 512 of the first iteration.
         self.settings = {
             "iterations": 15_618,
@@ -132,7 +159,9 @@ class GauntletTask:
     def evaluation(self, paths: np.ndarray, directions: np.ndarray) -> Evaluation:
         """Describes finished episodes."""
         ends = paths[:, -2:].astype(float)
-        return Evaluation(self.closeness(ends), paths, {"endpoint": ends, "direction": directions})
+        first = {"blend": self._blend(ends, directions)} if self._blend else {"endpoint": ends}
+        measures = first | {"direction": directions}
+        return Evaluation(self.closeness(ends), paths, measures)
 
     def closeness(self, points: np.ndarray) -> np.ndarray:
         """The objective at ``(n, 2)`` points: 100 at the goal, and 0 in the arena's farthest corner."""
@@ -210,6 +239,35 @@ class GauntletTask:
 
     def _network(self, robots: int) -> Network:
         return mlp_network(self._sizes, robots) if self._sizes else neat_network(self._capacity)
+
+
+def _own_course(layout: object) -> Course:
+    if isinstance(layout, Layout):
+        return _with_routes(layout)
+    if not isinstance(layout, str | os.PathLike) or not os.path.isfile(layout):
+        raise ValueError(
+            f"layout must be standard, a seed, a wall file or a Layout, but there is no file {layout!r}."
+        )
+    read = read_layout(layout)
+    try:
+        return _with_routes(read)
+    except ValueError as error:
+        raise ValueError(f"{layout}: {error}") from None
+
+
+def _with_routes(layout: Layout) -> Course:
+    """Refuses a course that cannot be scored now, and not after a search."""
+    find_routes(course := course_of(layout))
+    return course
+
+
+def _warn_of_long_legs(course: Course, ticks: int) -> None:
+    lengths = [distance_to_go(find_routes(course).fields, leg, *course.start) for leg in range(course.legs)]
+    if (needed := math.ceil(max(lengths) / MAX_SPEED)) > ticks:
+        warnings.warn(
+            f"The longest leg takes {needed} ticks at full speed, but episode_length is {ticks}.",
+            stacklevel=3,
+        )
 
 
 def _checked_sigma(sigma: float) -> float:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qd_envs.maze.layout import Layout
+from qd_envs.robot.layout import Layout
 
 
 def kheperax_options(config: Any, **overrides: Any) -> dict[str, Any]:

@@ -13,20 +13,21 @@ from numpy.typing import ArrayLike
 
 from qd_envs.canvas import save_gif
 from qd_envs.checks import flag, one_of, real_number, real_numbers, whole_number
-from qd_envs.maze.layout import LAYOUTS, MAX_COORDINATE, MIN_LENGTH, Layout
+from qd_envs.maze.layouts import LAYOUTS
 from qd_envs.maze.pictures import best_to_film, save_paths
 from qd_envs.maze.rollout import run_episodes
 from qd_envs.maze.rules import DISTANCE_COST, ENERGY, OBJECTIVES, TARGET, World, touches
 from qd_envs.maze.stepping import MazeSimulator
-from qd_envs.maze.wall_file import read_layout
 from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
 from qd_envs.robot.drawing import Scene
 from qd_envs.robot.geometry import nearest_point, wall_table
+from qd_envs.robot.layout import MAX_COORDINATE, MIN_LENGTH, Layout
 from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
 from qd_envs.robot.noise import noise_keys, normal_quantiles
 from qd_envs.robot.perceptrons import mlp_network
 from qd_envs.robot.policies import Policies
 from qd_envs.robot.threads import run_threaded
+from qd_envs.robot.wall_file import read_layout
 from qd_envs.task import Evaluation, as_batch_of_one, as_solutions
 
 if TYPE_CHECKING:

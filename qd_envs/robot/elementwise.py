@@ -24,14 +24,14 @@ _TANH_BOTTOM = (7.804729497e-07, 0.0003291038374, 0.02589020635, 0.4671730175, 1
 _TANH_SATURATION = 9.0
 
 
-def _namespace(*values: Value) -> Any:
+def namespace(*values: Value) -> Any:
     """Returns ``jax.numpy`` if any value is JAX's, and otherwise NumPy."""
     libraries = (value.__array_namespace__() for value in values if hasattr(value, "__array_namespace__"))
     return next((library for library in libraries if library is not np), np)
 
 
 def where(condition: Value, yes: Value, no: Value) -> Value:
-    return _namespace(condition, yes, no).where(condition, yes, no)
+    return namespace(condition, yes, no).where(condition, yes, no)
 
 
 def mul_add(a: Value, b: Value, c: Value) -> Value:
@@ -40,11 +40,11 @@ def mul_add(a: Value, b: Value, c: Value) -> Value:
 
 
 def sqrt(value: Value) -> Value:
-    return _namespace(value).sqrt(value)
+    return namespace(value).sqrt(value)
 
 
 def rint(value: Value) -> Value:
-    return _namespace(value).rint(value)
+    return namespace(value).rint(value)
 
 
 def _compile_as(function: Callable[..., Value], on_scalars: Callable[..., Value], on_lanes: Any) -> None:

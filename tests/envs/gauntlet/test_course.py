@@ -7,21 +7,23 @@ import pytest
 from PIL import Image
 
 import qd_envs
-from qd_envs.gauntlet.layout import HALL_HEIGHT, leg_at
-from qd_envs.gauntlet.routes import ANY_LEG, SPACING, distance_fields, distance_to_go
+from qd_envs.gauntlet.drawings import HALL_HEIGHT
+from qd_envs.gauntlet.routes import ANY_LEG, SPACING, distance_to_go, find_routes
 from qd_envs.gauntlet.scoreboard import grade
 
 TASK = qd_envs.make_task("gauntlet")
 COURSE = TASK.course
-FIELDS = distance_fields(COURSE)
+FIELDS = find_routes(COURSE).fields
 
 
 def plan(leg):
     """Actions that take a leg, by beam search on a coarse model. The environment then judges them."""
     rng, field = np.random.default_rng(0), FIELDS[leg]
     xs, ys = np.indices(field.shape) * SPACING
-    on_route = (leg_at(xs) == leg) | (ys < HALL_HEIGHT) | (ys > COURSE.height - HALL_HEIGHT)
-    field = np.where(on_route & (COURSE.wall_distances(xs, ys).min(axis=2) > 13), field, np.inf)
+    on_route = (
+        ((xs - 53 * (leg >= 2)) // (4 * 53) == leg) | (ys < HALL_HEIGHT) | (ys > COURSE.height - HALL_HEIGHT)
+    )
+    field = np.where(on_route & (COURSE.clearance(xs, ys) > 13), field, np.inf)
     position, heading, speed = np.array([complex(*COURSE.start)]), np.array([np.pi / 2]), np.zeros(1)
     choices, steps = np.array([(turn, throttle) for turn in (-1, 0, 1) for throttle in (-1, 1)]), []
     for _ in range(TASK.world.ticks):
@@ -68,20 +70,23 @@ def test_each_leg_can_be_driven_in_time(leg):
     }
 
 
-@pytest.mark.parametrize("gap", [10.5, 18, 25])
-def test_following_either_wall_of_any_leg_takes_too_long(gap):
+@pytest.mark.parametrize(("layout", "difficulty"), [("standard", None), (1000, 1), (1001, 3), (1002, 5)])
+def test_following_either_wall_of_any_leg_takes_too_long(layout, difficulty):
     """Even at full speed, and in straight lines through both halls."""
-    xs, ys = np.meshgrid(np.arange(0, COURSE.width + 2, 2), np.arange(0, COURSE.height + 2, 2))
-    lengths = []
-    for loop in contourpy.contour_generator(xs, ys, COURSE.wall_distances(xs, ys).min(axis=2)).lines(gap):
-        loop = np.roll(loop, -loop[:, 1].argmin(), axis=0)
-        between_halls = abs(loop[:, 1] - COURSE.height / 2) < COURSE.height / 2 - HALL_HEIGHT
-        for run in np.split(loop, np.flatnonzero(np.diff(between_halls)) + 1):
-            if abs(rise := run[-1, 1] - run[0, 1]) > 600:
-                route = np.vstack([COURSE.start, run[:: int(np.sign(rise))], COURSE.goal])
-                lengths.append(np.linalg.norm(np.diff(route, axis=0), axis=1).sum() - 20)
-    assert len(lengths) == 8
-    assert min(lengths) > 1.1 * 6 * TASK.world.ticks
+    course = qd_envs.make_task("gauntlet", layout=layout, difficulty=difficulty).course
+    xs, ys = np.meshgrid(np.arange(0, course.width + 2, 2), np.arange(0, course.height + 2, 2))
+    contours = contourpy.contour_generator(xs, ys, course.clearance(xs, ys))
+    for gap in (10.5, 18, 25):
+        lengths = []
+        for loop in contours.lines(gap):
+            loop = np.roll(loop, -loop[:, 1].argmin(), axis=0)
+            between_halls = abs(loop[:, 1] - course.height / 2) < course.height / 2 - HALL_HEIGHT
+            for run in np.split(loop, np.flatnonzero(np.diff(between_halls)) + 1):
+                if abs(rise := run[-1, 1] - run[0, 1]) > 600:
+                    route = np.vstack([course.start, run[:: int(np.sign(rise))], course.goal])
+                    lengths.append(np.linalg.norm(np.diff(route, axis=0), axis=1).sum() - 20)
+        assert len(lengths) == 8
+        assert min(lengths) > 1.1 * 6 * TASK.world.ticks
 
 
 def test_drivable_distances_match_geometry():

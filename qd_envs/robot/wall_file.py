@@ -1,11 +1,11 @@
-"""Reads a maze from a text file: a wall on each line, and lines for the start, target and bounds."""
+"""Reads a maze from a text file: a wall on each line, and lines for the start, target, bounds and legs."""
 
 import csv
 import os
 import re
 from pathlib import Path
 
-from qd_envs.maze.layout import MAX_WALLS, Layout, check_wall
+from qd_envs.robot.layout import MAX_WALLS, Layout, check_line
 
 MAX_FILE_BYTES = 2_000_000
 MAX_LINES = 50_000
@@ -15,10 +15,12 @@ _FIELDS = {
     "start": ["x", "y", "heading"],
     "target": ["x", "y", "radius"],
     "bounds": _COLUMNS,
+    "leg": _COLUMNS,
 }
-_KEYWORD = re.compile(r'[\s",;|]*(start|target|bounds)\b"?[\s:=]*')
+_KEYWORD = re.compile(r'[\s",;|]*(start|target|bounds|leg)\b"?[\s:=]*')
 # A spreadsheet's error, such as #REF! or #N/A, starts no comment: that would drop its wall in silence.
 _COMMENT = re.compile(r"#(?!n/a|[\w/]{3,5}[!?]).*")
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*[A-Za-z]*\s*")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)")
 _AXIS_NAME = re.compile(r"(\b|_)[xy](\b|_|\d)")
 
@@ -42,6 +44,7 @@ def _parse(text: str) -> Layout:
     if len(lines) > MAX_LINES:
         raise ValueError(f"A wall file has at most {MAX_LINES:,} lines.")
     walls: list[list[float]] = []
+    legs: list[list[float]] = []
     settings: dict[str, list[float]] = {}
     header: list[str] = []
     for number, line in enumerate(lines, start=1):
@@ -54,7 +57,10 @@ def _parse(text: str) -> Layout:
                 continue
             elif keyword is None:
                 walls.append(_numbers("wall", _by_header(header, row) if header else cells))
-                check_wall(walls[-1])
+                check_line("wall", walls[-1])
+            elif keyword == "leg":
+                legs.append(_numbers("leg", cells))
+                check_line("leg", legs[-1])
             elif keyword in settings:
                 raise ValueError(f"The file gives the {keyword} twice.")
             else:
@@ -65,12 +71,12 @@ def _parse(text: str) -> Layout:
             raise ValueError(f"A maze has at most {MAX_WALLS:,} walls.")
     if not walls and not settings:
         raise ValueError("The file has no walls. Each line should be x1, y1, x2, y2.")
-    return Layout(walls, **settings)
+    return Layout(walls, legs=legs, **settings)
 
 
 def _split(line: str) -> tuple[str | None, list[str]]:
     """Returns a line's keyword, if it has one, and its other cells."""
-    line = line.lower().replace("−", "-")
+    line = "" if _FENCE.fullmatch(line) else line.lower().replace("−", "-")
     # NumPy's savetxt writes its header as a comment.
     is_header = sorted(re.findall(r"\w+", line)) == sorted(_COLUMNS)
     line = line.lstrip("# ") if is_header else _COMMENT.sub("", line)

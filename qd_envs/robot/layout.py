@@ -24,12 +24,14 @@ class Layout:
         start: The robot's ``x, y`` and heading, in radians anticlockwise from +x.
         target: The goal's ``x, y`` and radius. Only the energy objective works without one.
         bounds: The arena's lower left and upper right corners, ``x1, y1, x2, y2``.
+        legs: ``(k, 4)`` lines, each across the entrance of a leg. Only the gauntlet's scores use them.
     """
 
     walls: np.ndarray
     start: tuple[float, ...]
     target: tuple[float, ...] | None
     bounds: tuple[float, ...]
+    legs: np.ndarray
 
     def __init__(
         self,
@@ -37,9 +39,11 @@ class Layout:
         start: ArrayLike = (0.15, 0.15, math.pi / 2),
         target: ArrayLike | None = None,
         bounds: ArrayLike = (0.0, 0.0, 1.0, 1.0),
+        legs: ArrayLike = (),
     ) -> None:
         vars(self).update(
-            walls=_checked_walls(walls),
+            walls=_checked_lines("wall", walls),
+            legs=_checked_lines("leg", legs),
             start=_numbers("start", start, "x, y, heading"),
             target=None if target is None else _numbers("target", target, "x, y, radius"),
             bounds=_numbers("bounds", bounds, "x1, y1, x2, y2"),
@@ -89,57 +93,22 @@ def _numbers(name: str, values: ArrayLike, meaning: str) -> tuple[float, ...]:
     return tuple(numbers.tolist())
 
 
-def check_wall(wall: ArrayLike) -> None:
-    """Refuses a wall that the float32 simulation cannot hold."""
-    ends = _numbers("A wall", wall, "x1, y1, x2, y2")
+def check_line(kind: str, line: ArrayLike) -> None:
+    """Refuses a wall or a leg that the float32 simulation cannot hold."""
+    ends = _numbers(f"A {kind}", line, "x1, y1, x2, y2")
     if math.dist(*np.array(ends, np.float32).reshape(2, 2)) < MIN_LENGTH:
-        raise ValueError(f"The wall {list(ends)} has no length.")
+        raise ValueError(f"The {kind} {list(ends)} has no length.")
 
 
-def _checked_walls(walls: ArrayLike) -> np.ndarray:
-    table = real_numbers("walls", walls)
+def _checked_lines(kind: str, lines: ArrayLike) -> np.ndarray:
+    table = real_numbers(f"{kind}s", lines)
     if table.size == 0:
         table = table.reshape(0, 4)
     if table.ndim != 2 or table.shape[1] != 4:
-        raise ValueError(f"Expected walls with shape (n, 4), but got shape {table.shape}.")
+        raise ValueError(f"Expected {kind}s with shape (n, 4), but got shape {table.shape}.")
     if len(table) > MAX_WALLS:
-        raise ValueError(f"A maze has at most {MAX_WALLS:,} walls, but got {len(table):,}.")
-    for wall in table:
-        check_wall(wall)
+        raise ValueError(f"A maze has at most {MAX_WALLS:,} {kind}s, but got {len(table):,}.")
+    for line in table:
+        check_line(kind, line)
     table.flags.writeable = False
     return table
-
-
-# The coordinates are those of Kheperax 0.2.0 (Adaptive and Intelligent Robotics Lab, MIT licence). Walls
-# that lie on the border matter in the quad forms, where that border is gone.
-LAYOUTS = {
-    "standard": Layout(
-        [
-            (0.25, 0.25, 0.25, 0.75),
-            (0.14, 0.45, 0.0, 0.65),
-            (0.25, 0.75, 0.0, 0.8),
-            (0.25, 0.75, 0.66, 0.875),
-            (0.355, 0.0, 0.525, 0.185),
-            (0.25, 0.5, 0.75, 0.215),
-            (1.0, 0.25, 0.435, 0.55),
-            (0.0, 0.8, 0.0, 1.0),
-            (0.355, 0.0, 1.0, 0.0),
-        ],
-        target=(0.15, 0.9, 0.05),
-    ),
-    "pointmaze": Layout(
-        [(0.0, 0.25, 0.75, 0.25), (0.25, 0.6, 1.0, 0.6), (0.0, 0.25, 0.0, 1.0)], target=(0.9, 0.9, 0.05)
-    ),
-    "snake": Layout(
-        [
-            (0.2, 0.0, 0.2, 0.8),
-            (0.0, 0.2, 0.0, 1.0),
-            (0.2, 0.0, 1.0, 0.0),
-            (0.2, 0.8, 0.8, 0.8),
-            (0.2, 0.4, 0.8, 0.4),
-            (0.4, 0.6, 1.0, 0.6),
-            (0.4, 0.2, 1.0, 0.2),
-        ],
-        target=(0.9, 0.1, 0.05),
-    ),
-}

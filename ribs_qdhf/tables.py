@@ -72,7 +72,7 @@ class RowReader:
                 if row and before + reader.line_num == self._last_line:  # It is empty, unless inside a cell.
                     raise csv.Error("a quotation mark is never closed.")
                 line, self._lines_read = self._lines_read + 1, before + reader.line_num
-                if any(cells := [cell.strip() for cell in row]):
+                if any(cells := list(map(str.strip, row))):
                     yield line, cells
         except csv.Error as error:
             raise ValueError(f"{self._file}, line {self._lines_read + 1}: {error}") from error

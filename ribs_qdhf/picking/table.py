@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ _NUMBER_STYLES = {
     decimal: re.compile(_NUMBER.format(decimal=decimal, thousands=thousands))
     for decimal, thousands in (".,", ",.")
 }
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 _TIDIED = str.maketrans({"−": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"} | dict.fromkeys("$€£¥"))
 
@@ -62,7 +64,10 @@ class Table:
                     f"has {len(cells)}. Text that holds a {separator!r} needs quotation marks around it."
                 )
         used = [at for at in range(width) if header[at] or any(cells[at] for _, cells in rows)]
-        header, *body = [[cells[at] for at in used] for cells in (header, *(cells for _, cells in rows))]
+        header, *body = (
+            cells if len(cells) == len(used) else [cells[at] for at in used]
+            for cells in (header, *(cells for _, cells in rows))
+        )
         return cls(file, separator, header_line, header, [line for line, _ in rows], body)
 
     def without_header(self, names: Sequence[str]) -> "Table":
@@ -99,6 +104,14 @@ class Table:
         cells = [cells[place] for cells in self.rows[:_LOOKED_AT] if cells[place]]
         return 2 * sum(map(is_number, cells)) > len(cells)
 
+    def matrix(self, places: Sequence[int]) -> np.ndarray:
+        """The :meth:`numbers` of several columns. Plain ones are read by row, as they lie in memory."""
+        with suppress(ValueError):
+            cells = list(map(itemgetter(*places), self.rows))
+            if np.isfinite(numbers := np.array(cells, float).reshape(-1, len(places))).all():
+                return numbers
+        return np.column_stack(list(map(self.numbers, places)))
+
     def numbers(self, place: int) -> np.ndarray:
         """A column's cells as finite numbers, with a decimal point or comma and any thousands marks."""
         cells = self.texts(place)
@@ -131,6 +144,8 @@ class Table:
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number in any style."""
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return True
     cell = _tidy(cell)
     return any(map(str.isdecimal, cell)) and any(style.fullmatch(cell) for style in _NUMBER_STYLES.values())
 

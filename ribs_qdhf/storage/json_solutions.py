@@ -8,6 +8,8 @@ import numpy as np
 from ribs_qdhf.rows import Rows
 
 MAX_CHARACTERS = 100_000  # An npz file pads each solution to the longest.
+_NUMPY, _SEQUENCES, _SCALARS = (np.ndarray, np.generic), (list, tuple), {str, bool, int, float, type(None)}
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def as_json_data(solutions: np.ndarray) -> np.ndarray:
@@ -39,18 +41,18 @@ def unpacked(arrays: Rows) -> Rows:
 
 def _text(solution: Any) -> str:
     is_text = isinstance(solution, str) and not solution.endswith("\0")  # NumPy drops a last NUL.
-    return solution if is_text else json.dumps(solution, ensure_ascii=False)
+    return solution if is_text else _to_json(solution)
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, _NUMPY):
         value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, _SEQUENCES):
+        return list(map(_plain, value))
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {str(key): _plain(each) for key, each in value.items()}
-    if value is None or type(value) in (str, bool, int, float):
-        return value
     raise ValueError(
         "A solution must be JSON data: text, numbers, lists, and dicts with text as keys. "
         f"One holds the {type(value).__name__} {repr(value)[:60]}."

@@ -160,3 +160,12 @@ def test_where_counting_starts_is_asked_if_the_file_does_not_show(first_item, ro
 def test_bad_triplets_are_named(content, message, saved):
     with pytest.raises(ValueError, match=message):
         read_triplets(saved(content), np.eye(4), NAMES)
+
+
+@pytest.mark.parametrize("middle", ["2.5", '"2,5"', "250%"])
+@pytest.mark.parametrize("places", [[1], [2, 0, 1]])
+def test_several_columns_read_as_each_does_alone(middle, places, tmp_path):
+    (file := tmp_path / "table.csv").write_text(f"a,b,c\n1,{middle},-3\n4,5,6e1\n")
+    assert (
+        Table.read(file).matrix(places).tolist() == np.array([[1, 2.5, -3], [4, 5, 60]])[:, places].tolist()
+    )

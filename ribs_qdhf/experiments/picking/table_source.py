@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ribs_qdhf.experiments.picking.material import SCORES, Columns, Material
+from ribs_qdhf.picking.canonical import row_hashes
 from ribs_qdhf.picking.names import Names
 from ribs_qdhf.picking.table import Table, is_number
 from ribs_qdhf.tables import letters
@@ -34,14 +35,15 @@ def from_table(file: Path, columns: Columns) -> Material:
     if not table.rows:
         raise ValueError(f"{file} has a header and no rows.")
     score = table.first_of(columns.usual_scores) if columns.score is None else table.place(columns.score)
-    text, numeric = _content(table, columns.text, list(map(table.place, wanted)), score)
+    text, numeric = _content(table, columns.text, list(dict.fromkeys(map(table.place, wanted))), score)
     about = f"the text {table.listed([text])}" if text is not None else f"the numbers {table.listed(numeric)}"
     about += "" if score is None else f", scored by {table.listed([score])}"
     if text is not None and "" in (texts := table.texts(text)):
         raise ValueError(f"{file}, line {table.lines[texts.index('')]}: {table.listed([text])} is empty.")
-    numbers = {at: table.numbers(at) for at in numeric}
+    features = table.matrix(numeric) if numeric else np.empty((len(table.rows), 0))
+    numbers = dict(zip(numeric, features.T, strict=True))
     name = next((at for at in (table.first_of(_NAMES), text, _label(table)) if at is not None), None)
-    headings, units = _distinct(table.header), _units(table, numbers) if numbers else 1.0
+    headings, units = _distinct(table.header), _units(table, numeric, features) if numeric else 1.0
 
     def details(row: int) -> dict[str, Any]:
         cells = enumerate(zip(headings, table.rows[row], strict=True))
@@ -54,7 +56,7 @@ def from_table(file: Path, columns: Columns) -> Material:
     return Material(
         len(table.rows),
         f"{len(table.rows):,} rows, by {about}",
-        features=np.column_stack(list(numbers.values())) / units if numbers else None,
+        features=features / units if numeric else None,
         units=units,
         score=None if score is None else table.numbers(score),
         names=None if name is None else table.texts(name),
@@ -133,11 +135,11 @@ def _label(table: Table) -> int | None:
     return next((at for at in range(len(table.header)) if not table.is_numeric(at)), None)
 
 
-def _units(table: Table, numbers: dict[int, np.ndarray]) -> np.ndarray:
+def _units(table: Table, places: list[int], features: np.ndarray) -> np.ndarray:
     """Each column's spread. Many numbered ones are a vector, which keeps its proportions."""
-    features = np.column_stack(list(numbers.values()))
-    variances = np.unique(features, axis=0).var(axis=0)  # Neither the rows' order nor their copies count.
-    stems = np.array([re.sub(r"\d", "", letters(table.header[at])) for at in numbers])
+    # Neither the rows' order nor their copies count.
+    variances = features[np.unique(row_hashes(features), return_index=True)[1]].var(axis=0)
+    stems = np.array([re.sub(r"\d", "", letters(table.header[at])) for at in places])
     for stem, count in Counter(stems).items():
         if count >= _VECTOR_COLUMNS:
             variances[stems == stem] = variances[stems == stem].mean()

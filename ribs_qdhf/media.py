@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from PIL import Image, ImageSequence
 
+from ribs_qdhf.rows import plain
+
 Show = Callable[[Any], Any]
 """``show(solution)`` returns text, a picture (an array, a Pillow image or a matplotlib figure), or frames."""
 
@@ -42,11 +44,6 @@ def solution_id(solution: Any) -> str:
 def is_numeric(solution: Any) -> bool:
     """Whether a solution is NumPy's numbers, and not text or other data."""
     return isinstance(solution, np.ndarray | np.generic) and solution.dtype.kind in "biufc"
-
-
-def plain(value: Any) -> Any:
-    """A NumPy value as Python's own, and any other as it is."""
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def encode(shown: Any, view: View = "full") -> Media:

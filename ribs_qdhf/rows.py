@@ -1,6 +1,7 @@
 """Batches of solutions, held as pyribs holds them: named arrays with one row per solution."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,18 @@ def join(first: Rows, *others: Rows) -> Rows:
 def row_keys(values: np.ndarray) -> list[bytes]:
     """Bytes for each row, which are equal where the rows are. An object's own bytes are only its address."""
     if values.dtype.hasobject:
-        return [json.dumps(row, default=_listed).encode() for row in values.tolist()]
+        return [loose_json(row).encode() for row in values.tolist()]
     return [row.tobytes() for row in values]
 
 
-def _listed(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
+def plain(value: Any, otherwise: Callable[[Any], Any] = lambda value: value) -> Any:
+    """A NumPy value as Python's own. Any other goes through ``otherwise``."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else otherwise(value)
+
+
+def loose_json(value: Any) -> str:
+    """JSON of anything. What JSON can't hold is given by its ``repr``."""
+    return json.dumps(value, default=lambda each: plain(each, repr))
 
 
 def distinct(values: np.ndarray) -> np.ndarray:

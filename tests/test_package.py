@@ -88,3 +88,8 @@ def test_help_does_not_spell_out_numpys_type_aliases(pytestconfig):
         text = path.read_text(encoding="utf-8")
         if "\nfrom numpy.typing import" in text:
             assert "from __future__ import annotations" in text, path
+
+
+def test_a_gallery_loads_no_learner():
+    result = python("import sys; from ribs_qdhf import Gallery; print('sklearn' in sys.modules)")
+    assert result.stdout.split() == ["False"], result.stderr

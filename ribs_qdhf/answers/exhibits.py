@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ribs_qdhf.media import is_numeric, plain, solution_id
-from ribs_qdhf.rows import Rows
+from ribs_qdhf.media import is_numeric, solution_id
+from ribs_qdhf.rows import Rows, plain
 
 EXHIBITS_TABLE = "CREATE TABLE exhibits (key TEXT PRIMARY KEY, description TEXT NOT NULL, numbers BLOB);"
 CORE_FIELDS = ("solution", "objective", "measures", "features", "threshold", "index")

@@ -10,6 +10,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ribs_qdhf.rows import plain
+
 FORMAT_VERSION = 2
 CHECKPOINT = "checkpoint.npz"
 MAX_BYTES = 64 * 2**30
@@ -78,11 +80,7 @@ def write_text(path: Path, text: str) -> None:
 
 def to_json(content: Any) -> str:
     """Indented JSON, in which paths and NumPy values become plain ones."""
-
-    def plain(value: Any) -> Any:
-        return value.tolist() if isinstance(value, np.ndarray | np.generic) else os.fspath(value)
-
-    return json.dumps(content, indent=2, default=plain) + "\n"
+    return json.dumps(content, indent=2, default=lambda value: plain(value, os.fspath)) + "\n"
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -14,8 +14,8 @@ from ribs_qdhf.answers.models.prompt import Exhibit, choice_in, messages
 from ribs_qdhf.answers.models.replies import FILE_NAME, ReplyStore, request_key
 from ribs_qdhf.answers.models.server import ModelServer
 from ribs_qdhf.feedback.judges import CANT_TELL, JudgeError
-from ribs_qdhf.media import Show, is_numeric, plain
-from ribs_qdhf.rows import Rows, row_keys
+from ribs_qdhf.media import Show, is_numeric
+from ribs_qdhf.rows import Rows, plain, row_keys
 from ribs_qdhf.validation import check_count
 
 Request = tuple[bytes, list[dict[str, Any]]]

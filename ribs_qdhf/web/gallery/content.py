@@ -1,6 +1,5 @@
 """What the gallery shows: the elites, what the answers say, and the user's stars and names."""
 
-import json
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable
@@ -8,8 +7,7 @@ from typing import Any
 
 from ribs_qdhf.answers.exhibits import Item
 from ribs_qdhf.answers.store import AnswerStore
-from ribs_qdhf.feedback.advice import advise
-from ribs_qdhf.media import plain
+from ribs_qdhf.rows import loose_json
 from ribs_qdhf.web.gallery.background_advice import Adviser
 from ribs_qdhf.web.gallery.shown_elites import ShownElites
 
@@ -33,11 +31,7 @@ class GalleryContent:
 
     def __init__(self, store: AnswerStore, about: Callable[[], dict[str, Any]], advice: Any = None) -> None:
         self.store = store
-        self.adviser = Adviser(
-            lambda: advise(store.judgments(), "auto"),
-            lambda: store.last_id if advice is None else None,
-            advice,
-        )
+        self.adviser = Adviser(self._advise, lambda: store.last_id if advice is None else None, advice)
         self.shown = ShownElites()
         self._about = about
         self._version = 0
@@ -100,6 +94,11 @@ class GalleryContent:
         """An empty name gives the axis its own again."""
         self.store.note(_AXIS, axis, " ".join(name.split()) or None)
 
+    def _advise(self) -> Any:
+        from ribs_qdhf.feedback.advice import advise  # A finished run has its advice, and need not load this.
+
+        return advise(self.store.judgments(), "auto")
+
 
 def details(elite: Elite) -> dict[str, Any]:
     """What the page lists beside an elite. Integers go as text, since JavaScript would round large ones."""
@@ -117,5 +116,4 @@ def details(elite: Elite) -> dict[str, Any]:
 def solution_json(elite: Elite) -> bytes:
     """The file that a user saves."""
     item, numbers = elite
-    content = {"solution": item.solution, **numbers, **item.fields}
-    return json.dumps(content, default=lambda v: repr(v) if plain(v) is v else plain(v)).encode()
+    return loose_json({"solution": item.solution, **numbers, **item.fields}).encode()

@@ -1,7 +1,6 @@
 """The gallery's side of the server."""
 
 import io
-import json
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from pydantic import BaseModel, Field
 
 from ribs_qdhf.answers.weights import Panel
 from ribs_qdhf.feedback.judges import CANT_TELL, FIRST, SECOND
-from ribs_qdhf.media import View, plain
+from ribs_qdhf.media import View
+from ribs_qdhf.rows import loose_json
 from ribs_qdhf.web.gallery.content import Elite, GalleryContent, details, solution_json
 from ribs_qdhf.web.server.renderer import Renderer
 from ribs_qdhf.web.server.responses import data, download, drawing, table
@@ -85,7 +85,7 @@ def _without_objects(values: np.ndarray) -> np.ndarray:
     """Text stays as it is, and other objects become JSON, so that the file loads without unpickling."""
     if not values.dtype.hasobject:
         return values
-    texts = [v if isinstance(v, str) else json.dumps(plain(v), default=repr) for v in values.ravel()]
+    texts = [v if isinstance(v, str) else loose_json(v) for v in values.ravel()]
     return np.array(texts, str).reshape(values.shape)
 
 

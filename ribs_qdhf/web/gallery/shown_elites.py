@@ -11,9 +11,6 @@ import numpy as np
 
 from ribs_qdhf.answers.exhibits import CORE_FIELDS
 from ribs_qdhf.feedback.judgments import Judgments
-from ribs_qdhf.feedback.learner import teach
-from ribs_qdhf.measures.pca import PCAMeasure
-from ribs_qdhf.measures.triplet import TripletMeasure
 from ribs_qdhf.media import solution_id
 from ribs_qdhf.rows import Rows
 
@@ -90,12 +87,8 @@ class ShownElites:
             learned = "features" in self.elites and not any(names)
             kind, places = "Learned axis" if learned else "Measure", measures[rows]
         elif len(rows) >= 3 and "features" in self.elites:
-            features, names, learned = self.elites["features"][rows], [], True
-            if self.judgments is not None and len(self.judgments.decided()):
-                teach(model := TripletMeasure(2), self.judgments + Judgments.none(features))
-                kind, places = "Learned axis", model.transform(features)
-            else:
-                kind, places = "Principal component", PCAMeasure(2).fit(features).transform(features)
+            names, learned = [], True
+            kind, places = _laid_out(self.elites["features"][rows], self.judgments)
         else:
             return [], False
         named = dict(enumerate(names))
@@ -112,6 +105,18 @@ class ShownElites:
                     if np.allclose(columns[:, n], column, atol=0):
                         return name if columns.shape[1] == 1 else f"{name} {n + 1}"
         return ""
+
+
+def _laid_out(features: np.ndarray, judgments: Judgments | None) -> tuple[str, np.ndarray]:
+    """Two axes for elites that have none, and their kind. Only this waits for scikit-learn to load."""
+    from ribs_qdhf.feedback.learner import teach
+    from ribs_qdhf.measures.pca import PCAMeasure
+    from ribs_qdhf.measures.triplet import TripletMeasure
+
+    if judgments is None or not len(judgments.decided()):
+        return "Principal component", PCAMeasure(2).fit(features).transform(features)
+    teach(model := TripletMeasure(2), judgments + Judgments.none(features))
+    return "Learned axis", model.transform(features)
 
 
 def _axis(name: str, values: np.ndarray) -> dict[str, Any]:

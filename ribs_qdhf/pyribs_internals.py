@@ -12,7 +12,7 @@ from ribs.emitters import GaussianEmitter, IsoLineEmitter
 from ribs.schedulers import BanditScheduler, Scheduler
 from scipy.spatial import KDTree
 
-from ribs_qdhf.rows import Rows, State
+from ribs_qdhf.rows import Rows, State, take
 from ribs_qdhf.validation import check_array, check_dims, check_places, field_options
 
 
@@ -24,6 +24,32 @@ def store_of(archive: Any) -> Any:
 def rng_of(archive: Any) -> np.random.Generator:
     """The generator with which a stock archive draws its elites."""
     return archive._rng
+
+
+def add_to_grid(grid: Any, rows: Rows, cells: np.ndarray, best: np.ndarray) -> Rows:
+    """Does what ``GridArchive.add`` does with checked ``rows``, in a third of its time.
+
+    Args:
+        cells: Each row's.
+        best: The first of the best rows in each of those cells, in order of the cells.
+    """
+    store, objective, lowest = grid._store, rows["objective"], grid.threshold_min
+    occupied = store.occupied[cells]
+    thresholds = np.where(occupied, store._fields["threshold"][cells], lowest)
+    passes = objective > thresholds
+    if lowest == -np.inf:
+        thresholds[~occupied] = 0
+    if len(best := best[passes[best]]):
+        kept = take(rows, best)
+        kept["threshold"] = kept["objective"]
+        if lowest > -np.inf:
+            kept["threshold"] = grid._compute_thresholds(
+                cells[passes], objective[passes], thresholds[passes], grid.learning_rate, thresholds.dtype
+            )[passes.cumsum()[best] - 1]
+        gains = kept["objective"] - np.where(occupied[best], store._fields["objective"][cells[best]], 0)
+        store.add(cells[best], kept)
+        grid._stats_update(grid._objective_sum + gains.sum(), cells[best[kept["objective"].argmax()]])
+    return {"status": passes * (np.int32(2) - occupied), "value": objective - thresholds}
 
 
 def fill_store(store: ArrayStore, rows: Rows) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ribs.archives import GridArchive
 
 from ribs_qdhf.archives.hand_made.novelty import Novelty
 from ribs_qdhf.archives.hand_made.novelty_grid import NoveltyGridArchive
@@ -183,3 +184,19 @@ def test_far_outliers_are_the_most_novel():
     novelty = Novelty([(0, 1)] * 2, neighbors=1)
     scores = novelty.scores(novelty.add([[0, 0], [0, 0.5], [1e300, -1e300]]))
     assert scores[0] == scores[1] == 0.5 < scores[2] < np.inf
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("thresholds", [{}, {"learning_rate": 0.3, "threshold_min": -1}])
+def test_a_novelty_grid_keeps_and_reports_what_pyribs_grid_does(dtype, thresholds):
+    rng = np.random.default_rng(0)
+    options = {"solution_dim": 1, "dims": (5, 4), "ranges": [(0, 1)] * 2, "dtype": dtype, **thresholds}
+    options |= {"extra_fields": {"note": ((), int)}, "qd_score_offset": -5}
+    ours, stock = NoveltyGridArchive(**options), GridArchive(**options)
+    for size in rng.integers(1, 30, 40):
+        batch = rng.random((size, 1)), rng.normal(size=size).round(1), rng.normal(0.5, 0.3, (size, 2))
+        got, expected = (grid.add(*batch, note=np.arange(size)) for grid in (ours, stock))
+        for name, values in expected.items():
+            np.testing.assert_array_equal(got[name], values, strict=True)
+        np.testing.assert_equal([ours.data(), ours.best_elite], [stock.data(), stock.best_elite])
+        assert ours.stats == stock.stats

@@ -38,7 +38,7 @@ class NoveltyGridArchive(WatchedGrid):
         super().__init__(ranges=ranges, **options)
         self._ids = np.full(self.cells, -1)
 
-    def _watch(self, rows: dict[str, Any], cells: np.ndarray, won: np.ndarray) -> None:
+    def _watch(self, rows: Rows, cells: np.ndarray, won: np.ndarray) -> None:
         ids, taken = self._novelty.add(rows["measures"]), cells[won]
         # Each winner displaces its cell's elite, and each loser itself.
         self._ids[taken], ids[won] = ids[won], self._ids[taken]

@@ -38,14 +38,14 @@ class TwoSlotGridArchive(WatchedGrid):
         self.replacement = replacement
         self._seconds: Any = ArrayStore(store_of(self).field_desc, self.cells)
 
-    def _watch(self, rows: dict[str, Any], cells: np.ndarray, won: np.ndarray) -> None:
+    def _watch(self, rows: Rows, cells: np.ndarray, won: np.ndarray) -> None:
         losers = (~won & store_of(self).occupied[cells]).nonzero()[0]
         takes = rng_of(self).random(len(losers)) < self.replacement
         contested, first = np.unique(cells[losers], return_index=True)
         takes[first[~self._seconds.occupied[contested]]] = True
         latest_first = losers[takes][::-1]
         taken, last = np.unique(cells[latest_first], return_index=True)
-        seconds = {name: np.asarray(values)[latest_first[last]] for name, values in rows.items()}
+        seconds = take(rows, latest_first[last])
         self._seconds.add(taken, {**seconds, "threshold": seconds["objective"]})
 
     def second_slots(self) -> Rows:

@@ -10,7 +10,9 @@ from ribs.archives import GridArchive
 
 from ribs_qdhf.archives.capacity_archive import add_one
 from ribs_qdhf.archives.ranking import first_best_per_cell
+from ribs_qdhf.pyribs_internals import add_to_grid
 from ribs_qdhf.rows import Rows
+from ribs_qdhf.validation import check_rows, layout_of
 
 
 class WatchedGrid(GridArchive):
@@ -18,28 +20,23 @@ class WatchedGrid(GridArchive):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._last_cells = np.empty(0, np.int32)
+        self._layout = layout_of(self) | {"measures": ((self.measure_dim,), self.dtypes["measures"])}
 
-    def _watch(self, rows: dict[str, Any], cells: np.ndarray, won: np.ndarray) -> None:
+    def _watch(self, rows: Rows, cells: np.ndarray, won: np.ndarray) -> None:
         raise NotImplementedError
-
-    def index_of(self, measures: ArrayLike) -> np.ndarray:
-        """Returns the cells of ``(n, measure_dim)`` measures."""
-        self._last_cells = super().index_of(measures)  # So that `add` need not find them twice.
-        return self._last_cells
 
     def add(
         self, solution: ArrayLike, objective: ArrayLike, measures: ArrayLike, **fields: ArrayLike
     ) -> Rows:
         """Offers a batch, as ``GridArchive.add`` does."""
-        info = super().add(solution, objective, measures, **fields)
-        cells = self._last_cells
-        # Rounded as the grid rounds them, so that both pick the same winners.
-        values = np.asarray(objective, self.dtypes["objective"])
+        given = {"solution": solution, "objective": objective, "measures": measures, **fields}
+        rows = check_rows(self._layout, given)
+        cells = self.index_of(rows["measures"])
+        best = first_best_per_cell(cells, rows["objective"])
+        info = add_to_grid(self, rows, cells, best)
         # A grid gives a status to every row that beat the old elite, but keeps only the best in each cell.
-        won, best = np.zeros(len(cells), bool), first_best_per_cell(cells, values)
+        won = np.zeros(len(cells), bool)
         won[best] = info["status"][best]
-        rows = {"solution": solution, "objective": objective, "measures": measures, **fields}
         self._watch(rows, cells, won)
         return info
 

@@ -26,8 +26,12 @@ def unconditional_generator(
 ) -> FunctionGenerator:
     """Samples with DPM-Solver++. The pipeline's own call takes no latents, and often 1,000 noisy steps."""
     unet, decoder, steps = pipeline.unet, getattr(pipeline, "vqvae", None), steps or STEPS
+    # With so few steps, DDPM's own spacing would start well short of pure noise.
     solver = diffusers.DPMSolverMultistepScheduler.from_config(
-        pipeline.scheduler.config, algorithm_type="dpmsolver++", variance_type=None
+        pipeline.scheduler.config,
+        algorithm_type="dpmsolver++",
+        variance_type=None,
+        timestep_spacing="linspace",
     )
 
     def sample(noise: torch.Tensor) -> torch.Tensor:

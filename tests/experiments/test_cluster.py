@@ -24,6 +24,7 @@ def test_a_study_joins_a_scheduler_and_survives_a_killed_worker(qdhf, elites):
     qdhf(f"{study} --out serial")
     Path("fate").write_text("SIGKILL evaluate 8")
     with connect(workers=2) as client:
+        assert sorted(client.run(os.getenv, "QD_ENVS_WORKER").values()) == ["0", "1"]
         qdhf(f"{study} --out spread --cluster {client.scheduler.address}")
     assert Path("fate-met").exists()
     runs = [path.relative_to("serial") for path in Path("serial").rglob("seed-*")]

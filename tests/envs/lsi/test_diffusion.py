@@ -1,5 +1,7 @@
+import gc
 import json
 import shutil
+import weakref
 
 import diffusers
 import numpy as np
@@ -10,6 +12,8 @@ from safetensors.torch import load_file, save_file
 
 from qd_envs.lsi import ModelError
 from qd_envs.lsi.device import Batcher, choose_device, choose_dtype
+from ribs_qdhf.experiments.cluster import shared_task
+from ribs_qdhf.experiments.tasks import TaskSpec
 
 
 @pytest.fixture
@@ -74,7 +78,8 @@ def test_another_prompt_gives_other_images_in_the_same_folder(make_diffusion, tm
     assert (apple.render(latent) != boat.render(latent)).any()
 
 
-def test_a_pipeline_with_other_prompt_embeddings(make_diffusion, pipeline):
+@pytest.fixture
+def large(pipeline):
     """SDXL has two text encoders and pooled embeddings."""
     torch.manual_seed(0)
     changes = {
@@ -83,7 +88,7 @@ def test_a_pipeline_with_other_prompt_embeddings(make_diffusion, pipeline):
         "addition_time_embed_dim": 2,
         "projection_class_embeddings_input_dim": 6 * 2 + pipeline.text_encoder.config.projection_dim,
     }
-    large = diffusers.StableDiffusionXLPipeline(
+    return diffusers.StableDiffusionXLPipeline(
         vae=pipeline.vae,
         unet=diffusers.UNet2DConditionModel.from_config(pipeline.unet.config, **changes).eval(),
         text_encoder=pipeline.text_encoder,
@@ -92,9 +97,97 @@ def test_a_pipeline_with_other_prompt_embeddings(make_diffusion, pipeline):
         tokenizer_2=pipeline.tokenizer,
         scheduler=pipeline.scheduler,
     )
+
+
+def test_a_pipeline_with_other_prompt_embeddings(make_diffusion, large):
     task = make_diffusion(generator=large)
     for latent in task.initial_solutions(2, 0):
         np.testing.assert_array_equal(task.render(latent), own_image(large, latent))
+
+
+def test_running_out_of_memory_in_a_float32_decode_is_retried(make_diffusion, large):
+    generator = make_diffusion(generator=large.to(torch.float16)).generator
+    latents = torch.randn(4, 256, generator=torch.Generator().manual_seed(0))
+    alone, decoded_in = generator.render(latents, "a cat"), set()
+
+    def limit_memory(module, inputs):
+        decoded_in.add(module.conv_in.weight.dtype)
+        if len(inputs[0]) > 1:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    large.vae.decoder.register_forward_pre_hook(limit_memory)
+    generator.batcher = Batcher(4)
+    assert torch.equal(generator.render(latents, "a cat"), alone)
+    assert (decoded_in, large.vae.dtype) == ({torch.float32}, torch.float16)
+
+
+def test_a_study_holds_one_pipeline_at_a_time(options, pipeline_folder):
+    def unet_for(**changes):
+        spec = TaskSpec("lsi", options | {"generator": str(pipeline_folder), "size": None} | changes)
+        with shared_task(spec) as task:
+            task.evaluate(task.initial_solutions(1, 0))
+            assert task.prompt == changes["prompt"]
+            return weakref.ref(task.generator._pipeline.unet)
+
+    first = unet_for(prompt="a cat", steps=2)
+    assert unet_for(prompt="a dog", steps=2)() is first() is not None
+    gc.disable()
+    try:
+        assert unet_for(prompt="a dog", steps=3)() is not None
+        assert first() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_folder_of_half_precision_files_loads(make_diffusion, pipeline, tmp_path, dtype):
+    weight = pipeline.to(torch.float16).unet.conv_in.weight
+    pipeline.save_pretrained(tmp_path, variant="fp16")
+    loaded = make_diffusion(generator=tmp_path, dtype=dtype).generator._pipeline.unet.conv_in.weight
+    assert loaded.dtype == getattr(torch, dtype)
+    assert torch.equal(loaded.half(), weight)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offered", "asked"),
+    [("float16", "fp16", ["fp16"]), ("float16", None, ["fp16", None]), ("float32", None, [None])],
+)
+def test_a_download_takes_the_files_of_its_precision(
+    make_diffusion, pipeline_folder, monkeypatch, dtype, offered, asked
+):
+    variants = []
+
+    def download(name, variant, **_):
+        variants.append(variant)
+        if variant not in (None, offered):
+            raise ValueError("No such modeling files are available.")
+        return pipeline_folder
+
+    monkeypatch.setattr("diffusers.DiffusionPipeline.download", download)
+    make_diffusion(generator="some/model", dtype=dtype)
+    assert variants == asked
+
+
+def test_a_sampler_with_a_runge_kutta_start_is_timed(make_diffusion, pipeline):
+    pipeline.scheduler = diffusers.PNDMScheduler()
+    assert "images will take about" in make_diffusion(generator=pipeline, steps=20).describe_cost(10)
+    with pytest.raises(ValueError, match="PNDMScheduler needs at least 4 steps"):
+        make_diffusion(generator=pipeline, steps=3)
+
+
+def test_a_pipeline_need_not_encode_prompts_apart(make_diffusion, pipeline):
+    class Plain(diffusers.DiffusionPipeline):
+        def __init__(self, unet, scheduler):
+            self.register_modules(unet=unet, scheduler=scheduler)
+
+        def __call__(
+            self, prompt, num_images_per_prompt, generator, output_type, latents=None, num_inference_steps=2
+        ):
+            latents = torch.zeros(num_images_per_prompt, 3, 8, 8) if latents is None else latents
+            return diffusers.ImagePipelineOutput(latents.sigmoid())
+
+    task = make_diffusion(generator=Plain(pipeline.unet, pipeline.scheduler))
+    assert (task.render(np.zeros(192)) == 128).all()
 
 
 def test_size_changes_the_latent(make_diffusion):
@@ -178,6 +271,10 @@ def test_an_accelerator_is_chosen_with_half_precision(monkeypatch):
     assert choose_dtype(choose_device()) == torch.float16
     with pytest.raises(ValueError, match="cpu, cuda, cuda:0, cuda:1, but got 'cuda:2'"):
         choose_device("cuda:2")
+    for worker, index in enumerate([0, 1, 0]):
+        monkeypatch.setenv("QD_ENVS_WORKER", str(worker))
+        assert (choose_device(), choose_device("cuda")) == (torch.device("cuda", index),) * 2
+        assert (choose_device("cuda:1").index, choose_device("cpu").index) == (1, None)
 
 
 @pytest.mark.parametrize(

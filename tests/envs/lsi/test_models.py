@@ -1,5 +1,7 @@
 import json
 import shutil
+import sys
+import types
 from pathlib import Path
 
 import httpx2
@@ -93,6 +95,32 @@ def test_dreamsim_without_all_its_weights_is_refused(dreamsim_hub, use_hub, tmp_
     use_hub(shutil.copytree(dreamsim_hub, tmp_path / "hub"))
     drop_a_weight(next(tmp_path.rglob("adapter_model.safetensors")))
     with pytest.raises(ModelError, match=r"(?s)weights belong in .*missing adapter keys"):
+        SimilarityModel("dreamsim", CPU, torch.float32)
+
+
+@pytest.mark.parametrize("users", [None, types.ModuleType("utils")])
+def test_downloaded_code_has_its_own_utils(use_hub, tmp_path, monkeypatch, users):
+    """DINO's hubconf imports a top-level ``utils`` from its folder."""
+    (tmp_path / "utils.py").write_text("def trunc_normal_(): ...")
+    (tmp_path / "hubconf.py").write_text("from utils import trunc_normal_\ndef dino(): return 'network'")
+    use_hub(tmp_path)
+    monkeypatch.setitem(sys.modules, "utils", users) if users else monkeypatch.delitem(
+        sys.modules, "utils", False
+    )
+    monkeypatch.setattr(
+        "dreamsim.dreamsim", lambda **_: (torch.hub.load(str(tmp_path), "dino", source="local"), None)
+    )
+    SimilarityModel("dreamsim:dino_vitb16", CPU, torch.float32, trust_remote_code=True)
+    assert sys.modules.get("utils") is users
+
+
+def test_an_old_library_is_not_blamed_on_the_connection(use_hub, tmp_path, monkeypatch):
+    def fail(**_):
+        raise ImportError("Found an incompatible version of torchao.")
+
+    use_hub(tmp_path)
+    monkeypatch.setattr("dreamsim.dreamsim", fail)
+    with pytest.raises(ModelError, match=r"(?s)missing or too old.*torchao"):
         SimilarityModel("dreamsim", CPU, torch.float32)
 
 

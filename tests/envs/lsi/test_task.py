@@ -180,7 +180,7 @@ def test_blank_images_lose_even_in_a_stock_archive(make):
         ({"steps": 4}, "CPPN has no steps"),
         ({"size": 0}, "size must be a whole number"),
         ({"similarity": "dreamsim:huge"}, "kind of DreamSim must be one of"),
-        ({"generator": 3, "size": None}, "must be 'cppn', or a diffusers"),
+        ({"generator": 3, "size": None}, "must be 'cppn', a function, or a diffusers"),
     ],
 )
 def test_bad_options_are_named(make, changes, message):

@@ -37,6 +37,15 @@ def collage(
     return picture
 
 
+def side_by_side(panels: Sequence[Image.Image]) -> Image.Image:
+    """Joins collages in a row, with their lower edges level."""
+    step, height = panels[0].width + 6 * GAP, max(panel.height for panel in panels)
+    picture = Image.new("RGB", (step * len(panels) - 6 * GAP, height), "white")
+    for number, panel in enumerate(panels):
+        picture.paste(panel, (number * step, height - panel.height))
+    return picture
+
+
 def save_elites(
     folder: Path,
     render: Callable[[np.ndarray], np.ndarray],

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from ribs_qdhf.experiments.cli import page_commands, pick_command, search_commands
+from ribs_qdhf.experiments.cli import compare_command, page_commands, pick_command, search_commands
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(search_commands.commands)
+app.add_typer(compare_command.commands)
 app.add_typer(pick_command.commands)
 app.add_typer(page_commands.commands)
 

@@ -1,19 +1,19 @@
-"""Many prompts, each with both baselines: the QDHF paper's Table 3."""
+"""Many prompts, each with every baseline: the QDHF paper's Table 3."""
 
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
 
 from qd_envs.lsi import LatentIlluminationTask
-from qd_envs.lsi.cppn import CppnGenerator
 from qd_envs.lsi.similarity import SimilarityModel
 from ribs_qdhf.experiments.folder import creation, files
 from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.images.comparison import TABLE, compare
+from ribs_qdhf.experiments.images.metrics import print_metrics
 from ribs_qdhf.experiments.images.prompts import read_prompts
+from ribs_qdhf.experiments.images.random_galleries import VARIED
 from ribs_qdhf.experiments.methods import baselines
 from ribs_qdhf.experiments.session import Options, run_in_folder
 from ribs_qdhf.experiments.settings import Settings
@@ -82,14 +82,23 @@ def run_prompts(
             files.write_csv(folder / BY_PROMPT, rows)
         means = _means(rows)
         files.write_csv(folder / TABLE, means)
-    _print(means, console)
+        if (folder / BASELINES).is_dir():  # Its embeddings stay, for prompts that are added later.
+            first.use_folder(folder / BASELINES)
+            first.keep([])
+    print_metrics(means, console)
     console.print(f"Wrote {folder}", markup=False)
     return means
 
 
 def _finished(place: Path, other_model: str | None) -> list[dict[str, Any]] | None:
     done = files.read_json(place / METRICS) if (place / METRICS).exists() else None
-    return done["methods"] if done and done["other_model"] == other_model else None
+    if (
+        done
+        and done["other_model"] == other_model
+        and any(row["method"] == VARIED for row in done["methods"])
+    ):
+        return done["methods"]
+    return None
 
 
 def _run_prompt(
@@ -101,12 +110,12 @@ def _run_prompt(
     console: Console,
 ) -> list[dict[str, Any]]:
     run_in_folder(spec, place, overrides, task=task, options=Options(console=console))
-    baseline_task = task
-    if isinstance(task.generator, CppnGenerator):
-        # It ignores the prompt, so every prompt's baselines rank the same images.
-        baseline_task = task.with_prompt(task.prompt)
-        baseline_task.use_folder(place.parent / BASELINES)
-    return compare(task, place, baseline_task, other, console)
+    # A generator that takes no prompt draws the same random images for all of them.
+    shared = (
+        place.parent / BASELINES if task.generator.identity("a") == task.generator.identity("b") else None
+    )
+    methods = list(baselines.METHODS)
+    return compare(task, place, methods=methods, shared_cache=shared, other_model=other, console=console)
 
 
 def _means(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -119,10 +128,3 @@ def _means(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         | {name: fmean(row[name] for row in rows if row["method"] == method) for name in columns}
         for method in methods
     ]
-
-
-def _print(means: list[dict[str, Any]], console: Console) -> None:
-    table = Table(*means[0])
-    for row in means:
-        table.add_row(*(f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row.values()))
-    console.print(table)

@@ -1,5 +1,6 @@
-"""A finished run beside best-of-n."""
+"""A finished run beside galleries of random images."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,96 +8,105 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from rich.console import Console
-from rich.progress import track
 
-from qd_envs.arranging import arrange
+from qd_envs.arranging import SIDE, arrange
 from qd_envs.lsi import LatentIlluminationTask, pictures
 from qd_envs.lsi.similarity import SimilarityModel
+from qd_envs.lsi.task import PICKED_FROM
 from ribs_qdhf.experiments.folder import files
 from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.images.metrics import gallery_metrics
+from ribs_qdhf.experiments.images.random_galleries import VARIED, best_random, varied_pick
 from ribs_qdhf.experiments.methods import baselines
-from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.rows import Rows, take
 from ribs_qdhf.storage.files import atomic_write
 
 COMPARISON, TABLE = "comparison.png", "table3.csv"
+_BEST = "best-of-n"
 
 
 def report(task: Any, folder: Path) -> None:
-    """Writes a run's Table 3 metrics, and its collage beside the best of its own random start.
+    """Writes a run's Table 3 metrics, and its collage beside galleries from its own random start.
 
-    That start is best-of-n for a smaller n, and costs no more images. `compare` spends equal budgets.
+    That start costs no more images, but has fewer, as the picture says. `compare` spends equal budgets.
     """
     settings, elites = _read(folder)
     files.write_csv(folder / TABLE, [{"method": settings.method, **gallery_metrics(task, elites)}])
     if settings.method not in baselines.METHODS:
-        start = replace(settings, method="best-of-n", iterations=1)
-        best = _best(task, start, len(elites["objective"]), elites)
-        _save_side_by_side(folder, _panel(task, settings, elites), _panel(task, start, best))
+        start = replace(settings, method=_BEST, iterations=1)
+        pool = best_random(task, start, PICKED_FROM * SIDE**2)
+        _save_picture(folder, task, task, pool, start.evaluations)
 
 
 def compare(
     task: LatentIlluminationTask,
     folder: Path,
-    baseline_task: LatentIlluminationTask,
+    *,
+    methods: Sequence[str] = (_BEST,),
+    shared_cache: Path | None = None,
     other_model: SimilarityModel | None = None,
     console: Console | None = None,
 ) -> list[dict[str, Any]]:
-    """Runs both baselines on the budget of the run in ``folder``, and returns each method's metrics.
+    """Gives each baseline the budget of the run in ``folder``, and returns each gallery's metrics.
+
+    What a cache holds is not rendered again, which is also how an interrupted baseline resumes.
 
     Args:
-        baseline_task: ``task``, or a copy with another cache. What that cache holds is not rendered again,
-            which is also how an interrupted baseline resumes.
+        methods: The baselines. A varied pick from best-of-n's images is added.
+        shared_cache: A folder for the baselines' images, which other prompts use too. All of them stay.
     """
     settings, elites = _read(folder)
-    ours = {"method": settings.method, **gallery_metrics(task, elites, other_model)}
+    count, drawing = len(elites["objective"]), task
+    if shared_cache:
+        drawing = task.with_prompt(task.prompt)
+        drawing.use_folder(shared_cache)
+
+    def keep(solutions: np.ndarray) -> None:
+        if not shared_cache:
+            task.keep(np.concatenate([solutions, elites["solution"]]))
+
     rows = []
-    for method in baselines.METHODS:
-        if method != settings.method:
-            baseline = replace(settings, method=method)
-            best = _best(baseline_task, baseline, len(elites["objective"]), elites, console)
-            rows.append({"method": method, **gallery_metrics(baseline_task, best, other_model)})
-            if len(rows) == 1:
-                _save_side_by_side(
-                    folder, _panel(task, settings, elites), _panel(baseline_task, baseline, best)
-                )
-    baseline_task.keep(elites["solution"])
-    files.write_csv(folder / TABLE, [*rows, ours])
-    return [*rows, ours]
+    for method in methods:
+        size = PICKED_FROM * max(count, SIDE**2) if method == _BEST else count
+        pool = best_random(drawing, replace(settings, method=method), size, keep, console)
+        galleries = {method: take(pool, slice(count))} if method != settings.method else {}
+        if method == _BEST and len(pool["objective"]):
+            galleries[VARIED] = varied_pick(pool, count)
+            _save_picture(folder, task, drawing, pool, settings.evaluations)
+        rows += [
+            {"method": name, **gallery_metrics(drawing, x, other_model)} for name, x in galleries.items()
+        ]
+    keep(elites["solution"])
+    rows.append({"method": settings.method, **gallery_metrics(task, elites, other_model)})
+    files.write_csv(folder / TABLE, rows)
+    return rows
 
 
 def _read(folder: Path) -> tuple[Settings, Rows]:
     return Manifest.read(folder, trust=True).settings, files.read_elites(folder)  # It builds nothing.
 
 
-def _best(
-    task: LatentIlluminationTask, settings: Settings, count: int, spared: Rows, console: Console | None = None
-) -> Rows:
-    """Runs a baseline, and returns its best ``count``. Of other images, only those of ``spared`` stay."""
-    run = Run(task, settings)
-    for step in track(range(settings.iterations), settings.method, console=console, disable=console is None):
-        run.step()
-        if step % 25 == 24:
-            task.keep(np.concatenate([run.archive.data("solution"), spared["solution"]]))
-    kept = run.elites()
-    return take(kept, np.argsort(-kept["objective"], kind="stable")[:count])
-
-
-def _panel(task: LatentIlluminationTask, settings: Settings, elites: Rows) -> Image.Image:
-    shown = arrange(elites["objective"], elites["measures"])
-    summary = (
-        f"{settings.method}, from {settings.evaluations:,} images. "
-        f"Mean CLIP score of these: {elites['objective'][shown].mean():.1f}"
-    )
-    return pictures.collage(task.render, elites, [task.prompt, summary])
-
-
-def _save_side_by_side(folder: Path, left: Image.Image, right: Image.Image) -> None:
-    offset = left.width + 6 * pictures.GAP
-    picture = Image.new("RGB", (offset + right.width, max(left.height, right.height)), "white")
-    picture.paste(left)
-    picture.paste(right, (offset, 0))
+def _save_picture(
+    folder: Path, task: LatentIlluminationTask, drawing: LatentIlluminationTask, pool: Rows, drawn: int
+) -> None:
+    """Draws the run's collage, and as many of the ``pool``, which is the best of ``drawn`` random images."""
+    settings, elites = _read(folder)
+    budget = f"from {settings.evaluations:,} images"
+    panels = [_panel(task, elites, f"{settings.method}, {budget}")]
+    if drawn < settings.evaluations:
+        budget = f"from only {drawn:,} images, so not a fair comparison. For one, run: qdhf compare DIR"
+    if len(pool["objective"]):
+        count = arrange(elites["objective"]).size
+        panels.append(_panel(drawing, take(pool, slice(count)), f"{_BEST}, {budget}"))
+        panels.append(_panel(drawing, varied_pick(pool, count), f"A {VARIED} of the best, {budget}"))
     with atomic_write(folder / COMPARISON) as file:
-        picture.save(file, "png")
+        pictures.side_by_side(panels).save(file, "png")
+
+
+def _panel(task: LatentIlluminationTask, gallery: Rows, source: str) -> Image.Image:
+    shown = gallery_metrics(task, take(gallery, arrange(gallery["objective"], gallery["measures"]).ravel()))
+    figures = f"These have a mean CLIP score of {shown['clip_score']:.1f}"
+    if "mean_pd" in shown:
+        figures += f", and a mean distance of {shown['mean_pd']:.2f}"
+    return pictures.collage(task.render, gallery, [task.prompt, source, figures])

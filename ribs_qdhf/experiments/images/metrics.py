@@ -1,6 +1,10 @@
 """The metrics of the QDHF paper's Table 3."""
 
+from typing import Any
+
 import numpy as np
+from rich.console import Console
+from rich.table import Table
 from scipy.spatial.distance import pdist
 
 from qd_envs.lsi import LatentIlluminationTask
@@ -25,3 +29,11 @@ def gallery_metrics(
                 f"{prefix}std_pd": float(distances.std()),
             }
     return metrics
+
+
+def print_metrics(rows: list[dict[str, Any]], console: Console) -> None:
+    """Prints a row for each method."""
+    table = Table(*rows[0])
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, str) else f"{cell:.4g}" for cell in row.values()))
+    console.print(table)

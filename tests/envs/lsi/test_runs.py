@@ -5,11 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.spatial.distance import pdist
 from typer.testing import CliRunner
 
+from qd_envs.lsi import pictures
 from qd_envs.lsi.cppn import CppnGenerator
 from ribs_qdhf.experiments.cli import app
 from ribs_qdhf.experiments.images import gallery_metrics, read_prompts, run_prompts
+from ribs_qdhf.experiments.images.random_galleries import varied_pick
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
@@ -53,11 +56,44 @@ def test_a_run_renders_its_budget_once_and_writes_its_gallery(qdhf, drawn, tmp_p
     assert result.exit_code == 0, result.output
     assert "100 images will take about" in result.output
     assert list(drawn.values()) == [1] * 100
-    assert len(list(tmp_path.glob("cache/*.ppm"))) <= 9 + 9 + 25
+    assert len(list(tmp_path.glob("cache/*.ppm"))) <= 9 + 9 + 60  # Elites, reserve and start.
     objective = np.load(tmp_path / "elites.npz")["objective"]
     assert len(table(tmp_path / "images/index.csv")) == len(objective) == 9
     assert float(table(tmp_path / "table3.csv")[0]["clip_score"]) == pytest.approx(objective.mean())
-    assert Image.open(tmp_path / "comparison.png").width > 2 * Image.open(tmp_path / "collage.png").width
+    assert Image.open(tmp_path / "comparison.png").width > 3 * Image.open(tmp_path / "collage.png").width
+
+
+def test_the_picture_says_when_baselines_had_fewer_images(qdhf, make, drawn, tmp_path, monkeypatch):
+    captions, collage = [], pictures.collage
+    monkeypatch.setattr(pictures, "collage", lambda *given: captions.append(given[2]) or collage(*given))
+    qdhf("--prompt", "a red apple", "--generator", "cppn", "--out", tmp_path)
+    assert ["from only 60 images, so not a fair" in caption[1] for caption in captions[-3:]] == [0, 1, 1]
+
+    result = CliRunner().invoke(app, ["compare", str(tmp_path)])
+    assert result.exit_code == 0, result.output
+    assert all(caption[1].endswith("from 100 images") for caption in captions[-3:])
+    assert list(drawn.values()) == [1] * 140
+    best, varied, ours = table(tmp_path / "table3.csv")
+    assert [row["method"] for row in (best, varied, ours)] == ["best-of-n", "varied pick", "qdhf"]
+    assert best["elites"] == varied["elites"] == ours["elites"] == "9"
+    latents = [np.frombuffer(latent, np.float32) for latent in drawn]
+    scores = make(dtype=None).evaluate(latents[:60] + latents[100:]).objective
+    assert float(best["clip_score"]) == pytest.approx(np.sort(scores)[-9:].mean(), abs=0.1)
+
+
+def test_only_image_runs_are_compared(tmp_path):
+    CliRunner().invoke(app, ["run", "arm", "--method=fitness", "--iterations=1", "--out", str(tmp_path)])
+    result = CliRunner().invoke(app, ["compare", str(tmp_path)])
+    assert (result.exit_code, "not of images" in " ".join(result.output.split())) == (1, True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_varied_pick_gives_up_at_most_a_point_for_distance(seed):
+    rng = np.random.default_rng(seed)
+    pool = {"objective": np.sort(rng.normal(60, 3, 80))[::-1], "features": rng.normal(size=(80, 4))}
+    picked = varied_pick(pool, 20)
+    assert 0.5 < pool["objective"][:20].mean() - picked["objective"].mean() <= 1
+    assert pdist(picked["features"]).mean() > 1.05 * pdist(pool["features"][:20]).mean()
 
 
 def test_the_papers_table_comes_from_one_command(qdhf, options, pipeline_folder, tmp_path):
@@ -70,7 +106,7 @@ def test_the_papers_table_comes_from_one_command(qdhf, options, pipeline_folder,
     )
     assert result.exit_code == 0, result.output
     rows = table(tmp_path / "out/table3.csv")
-    assert [row["method"] for row in rows] == ["best-of-n", "best-of-n-plus", "qdhf-paper"]
+    assert [row["method"] for row in rows] == ["best-of-n", "varied pick", "best-of-n-plus", "qdhf-paper"]
     assert len({row["elites"] for row in rows}) == 1
     assert all(0 < float(row["mean_pd"]) < 2 for row in rows)
 
@@ -130,13 +166,13 @@ def test_a_batch_resumes_and_keeps_prompts_as_text(options, make, drawn, tmp_pat
     means = run_prompts(*arguments, SMALL, other_model=options["similarity"])
 
     rows = table(tmp_path / "out/prompts.csv")
-    assert [row["prompt"] for row in rows] == [f"'{prompts[0]}"] * 3 + [prompts[1]] * 3
+    assert [row["prompt"] for row in rows] == [f"'{prompts[0]}"] * 4 + [prompts[1]] * 4
     assert len(list(tmp_path.glob("out/*/comparison.png"))) == 2
-    for row in rows[3:]:
+    for row in rows[4], *rows[6:]:
         task = make(prompt=prompts[1])
         alone = Run(task, Settings.for_task(task, method=row["method"], **SMALL)).finish().elites()
         assert float(row["clip_score"]) == pytest.approx(alone["objective"].mean(), abs=1e-3)
-    assert means[2]["other_mean_pd"] == pytest.approx(np.mean([float(row["mean_pd"]) for row in rows[2::3]]))
+    assert means[3]["other_mean_pd"] == pytest.approx(np.mean([float(row["mean_pd"]) for row in rows[3::4]]))
 
     drawn.clear()
     assert run_prompts(*arguments, SMALL, other_model=options["similarity"]) == means

@@ -3,8 +3,7 @@
 from pkgutil import resolve_name
 from typing import Any
 
-import gymnasium
-
+from qd_envs.registration import register
 from qd_envs.task import Evaluation, Task
 
 __all__ = ["TASKS", "Evaluation", "Task", "make_task"]
@@ -17,17 +16,10 @@ TASKS = {
     "lsi": "qd_envs.lsi:LatentIlluminationTask",
 }
 
-for _package, _name in [
-    ("arm", "Arm"),
-    ("maze", "Maze"),
-    ("gauntlet", "Gauntlet"),
-    ("lsi", "LatentIllumination"),
-]:
-    gymnasium.register(
-        f"qd_envs/{_name}-v0",
-        entry_point=f"qd_envs.{_package}.env:{_name}Env",
-        vector_entry_point=f"qd_envs.{_package}.env:{_name}VectorEnv",
-    )
+register("arm", "Arm", steps=1)
+register("maze", "Maze", steps=250)
+register("gauntlet", "Gauntlet", steps=360)
+register("lsi", "LatentIllumination", steps=1)
 
 
 def make_task(name: str, **options: Any) -> Task:

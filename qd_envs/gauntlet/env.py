@@ -20,8 +20,8 @@ class GauntletEnv(SimulatorEnv):
     for the quarter that holds the goal, out of ahead, right, behind and left.
     Reward: the gain in straight-line closeness to the goal, which is the task's objective.
     Start: at the bottom, at rest, facing north. Nothing is random.
-    End: terminated within 20 of the goal, and truncated after ``episode_length`` ticks. That step has
-    ``objective``, ``features`` and ``measures`` in ``info``.
+    End: terminated within 20 of the goal, and truncated after ``max_episode_steps`` or ``episode_length``
+    ticks. That step has ``objective``, ``features`` and ``measures`` in ``info``.
     """
 
     simulator_class = _simulator
@@ -31,3 +31,4 @@ class GauntletVectorEnv(SimulatorVectorEnv):
     """Many copies of ``GauntletEnv``, stepped by one kernel."""
 
     simulator_class = _simulator
+    has_episode_length = True

@@ -6,17 +6,19 @@ ends an episode has its ``objective``, ``features`` and ``measures`` in ``info``
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
+from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from qd_envs.checks import all_finite, one_of, whole_number
+from qd_envs.registration import limited
 from qd_envs.simulator import Simulator
 from qd_envs.task import Evaluation
 
@@ -73,6 +75,7 @@ class SimulatorVectorEnv(VectorEnv):
 
     metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
     simulator_class: ClassVar[Callable[..., Simulator]]
+    has_episode_length: ClassVar[bool] = False  # Otherwise an episode is one step, and no limit can cut it.
 
     def __init__(
         self,
@@ -84,9 +87,8 @@ class SimulatorVectorEnv(VectorEnv):
         **options: Any,
     ) -> None:
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_ENVS)
-        if max_episode_steps is not None:
-            whole_number("max_episode_steps", max_episode_steps, 1, 2**63 - 1)
-        self.max_episode_steps = max_episode_steps
+        if self.has_episode_length:
+            options = limited(options, max_episode_steps)
         self.render_mode = _checked_render_mode(render_mode)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
@@ -96,21 +98,25 @@ class SimulatorVectorEnv(VectorEnv):
         self.single_action_space = self.simulator.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._steps = np.zeros(self.num_envs, np.int64)
+        self._own_generators: dict[int, np.random.Generator] = {}
         self._running = np.zeros(self.num_envs, bool)
         self._started = False
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Resets every copy, or those in ``options["reset_mask"]``."""
+        """Resets every copy, or those in ``options["reset_mask"]``.
+
+        One seed starts a stream that the copies share. With a list, each draws as a single environment would.
+        """
         options = dict(options or {})
         rows = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
         if rows.dtype != bool or rows.shape != (self.num_envs,):
             raise ValueError(
                 f"reset_mask must be {self.num_envs} booleans, but got {rows.dtype} {rows.shape}."
             )
-        super().reset(seed=seed)
+        if seed is not None:
+            self._seed(rows, np.asarray(seed, object).tolist())
         self._restart(rows, options)
         self._started = True
         return self.simulator.observe(), {}
@@ -124,9 +130,6 @@ class SimulatorVectorEnv(VectorEnv):
             raise ResetNeeded(f"No episode is running in copy {idle.argmax()}. Call reset() first.")
         actions = _checked_actions(actions, self.action_space.shape)
         rewards, terminated, truncated = self.simulator.step(self._running, actions)
-        if self.max_episode_steps is not None:
-            self._steps += 1
-            truncated |= self._steps >= self.max_episode_steps
         if any_idle:
             rewards[idle] = terminated[idle] = truncated[idle] = 0
 
@@ -146,9 +149,44 @@ class SimulatorVectorEnv(VectorEnv):
     def render(self) -> Any:
         return tuple(map(self.simulator.render, range(self.num_envs))) if self.render_mode else None
 
+    def call(self, name: str, *arguments: Any, **options: Any) -> tuple[Any, ...]:
+        """Returns each copy's frame for ``"render"``, or else an attribute such as ``"task"`` for each."""
+        if name == "render":
+            return self.render(*arguments, **options) or (None,) * self.num_envs
+        value = getattr(self, f"single_{name}" if name in ("observation_space", "action_space") else name)
+        if callable(value):
+            raise ValueError(f"The copies share one simulation, so call {name}() on the vector environment.")
+        return (value,) * self.num_envs
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """The same as ``call``."""
+        return self.call(name)
+
+    def _seed(self, rows: np.ndarray, seed: Any) -> None:
+        if not isinstance(seed, list):
+            super().reset(seed=seed)
+            self._own_generators = {row: own for row, own in self._own_generators.items() if not rows[row]}
+        elif len(seed) != self.num_envs:
+            raise ValueError(f"Expected one seed or a list of {self.num_envs}, but got {len(seed)}.")
+        else:
+            seeded = [row for row in np.flatnonzero(rows).tolist() if seed[row] is not None]
+            self._own_generators |= {row: seeding.np_random(seed[row])[0] for row in seeded}
+
     def _restart(self, rows: np.ndarray, options: dict[str, Any]) -> None:
-        self.simulator.reset(rows, self.np_random, options)
-        self._steps[rows], self._running[rows] = 0, True
+        rng: Any = self.np_random
+        if self._own_generators:
+            rng = _GeneratorForEach(
+                [self._own_generators.get(row, rng) for row in np.flatnonzero(rows).tolist()]
+            )
+        self.simulator.reset(rows, rng, options)
+        self._running[rows] = True
+
+
+class _GeneratorForEach(list[np.random.Generator]):
+    """Stands in for one generator, whose draw of a number for each copy comes from that copy's own."""
+
+    def integers(self, high: int, size: int, dtype: type) -> np.ndarray:
+        return np.array([own.integers(high, dtype=dtype) for own in self], dtype).reshape(size)
 
 
 def _checked_render_mode(render_mode: str | None) -> str | None:

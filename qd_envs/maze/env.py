@@ -16,11 +16,12 @@ class MazeEnv(SimulatorEnv):
 
     Action: the left and right wheel speeds, as shares of ``max_speed``, clipped to ±1.
     Observation: each laser's distance, or -1 with nothing in range; then two bumpers, 1 if pressed, else -1.
-    Reward: Kheperax's. By default, minus the sum of the squared wheel speeds.
+    Reward: Kheperax's. By default, minus the sum of the squared wheel speeds, so standing still earns most.
+    To train an agent that goes somewhere, pass ``objective="target"``.
     Start: the layout's. ``reset(seed=...)`` seeds the noise. ``options={"noise_keys": ...}`` replays the
     noise that ``evaluate`` gives a solution.
-    End: truncated after ``episode_length`` ticks, and terminated at the target if the objective has one. That
-    step has ``objective``, ``features`` and ``measures`` in ``info``.
+    End: truncated after ``max_episode_steps`` actions or ``episode_length`` ticks, and terminated at the
+    target if the objective has one. That step has ``objective``, ``features`` and ``measures`` in ``info``.
     """
 
     simulator_class = _simulator
@@ -30,3 +31,4 @@ class MazeVectorEnv(SimulatorVectorEnv):
     """Many copies of ``MazeEnv``, stepped by one kernel."""
 
     simulator_class = _simulator
+    has_episode_length = True

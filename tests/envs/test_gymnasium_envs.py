@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 from qd_envs import make_task
 from qd_envs.maze import Layout
 
-ARM, MAZE = "qd_envs/Arm-v0", "qd_envs/Maze-v0"
+ARM, MAZE, GAUNTLET = "qd_envs/Arm-v0", "qd_envs/Maze-v0", "qd_envs/Gauntlet-v0"
 NOISE = {"sensor_noise": 0.01, "wheel_noise": 0.002}
 NEAR_TARGET = Layout([(0.3, 0, 0.3, 0.6)], target=(0.15, 0.22, 0.05))
 MAZES = [
@@ -105,6 +105,73 @@ def test_max_episode_steps_truncates_the_vector_environment():
     envs = gymnasium.make_vec(MAZE, 2, max_episode_steps=3)
     envs.reset()
     assert [envs.step(np.ones((2, 2)))[3][0] for _ in range(8)] == [0, 0, 1, 0, 0, 0, 1, 0]
+
+
+LIMITS = [
+    (MAZE, {}, 250, {}),
+    (MAZE, {"max_episode_steps": 1000}, 1000, {"episode_length": 1000}),
+    (MAZE, {"max_episode_steps": 100}, 100, {"episode_length": 100}),
+    (MAZE, {"episode_length": 400}, 400, {"episode_length": 400}),
+    (MAZE, {"episode_length": 400, "max_episode_steps": 250}, 250, {}),
+    (MAZE, {"episode_length": 40, "max_episode_steps": 300}, 40, {"episode_length": 40}),
+    (MAZE, {"action_repeat": 4}, 63, {"action_repeat": 4}),
+    (MAZE, {"action_repeat": 4, "max_episode_steps": 90}, 90, {"action_repeat": 4, "episode_length": 360}),
+    (GAUNTLET, {}, 360, {}),
+    (GAUNTLET, {"max_episode_steps": 500}, 500, {"episode_length": 500}),
+]
+
+
+@pytest.mark.parametrize(("name", "options", "steps", "same_task"), LIMITS)
+def test_either_time_limit_ends_the_episode_with_its_scores(name, options, steps, same_task):
+    task = make_task("maze" if name == MAZE else "gauntlet", **same_task)
+    solutions = task.initial_solutions(1, seed=0)
+    env = gymnasium.make(name, **options)
+    assert env.spec.max_episode_steps == steps
+    vectors = [gymnasium.make_vec(name, 1, mode, **options) for mode in (None, "sync")]
+    for each in (env, gymnasium.make(env.spec), *vectors, gymnasium.make_vec(env.spec)):
+        policy, (observation, _), ends = task.policy(solutions), each.reset(), []
+        for _ in range(steps):
+            observation, _, _, truncated, info = each.step(policy(observation))
+            ends.append((bool(truncated), bool(info)))
+        assert ends == [(False, False)] * (steps - 1) + [(True, True)]
+        single = isinstance(each, gymnasium.Env)
+        assert_info_matches(info, task.evaluate(solutions), 0, ... if single else 0)
+
+
+@pytest.mark.parametrize("name", [ARM, MAZE, GAUNTLET])
+def test_an_id_registers_its_default_limit(name):
+    assert gymnasium.spec(name).max_episode_steps == gymnasium.make(name).spec.max_episode_steps > 0
+    assert gymnasium.make(name, max_episode_steps=-1).reset()[1] == {}
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_a_list_of_seeds_gives_each_copy_the_noise_of_a_single_environment(mode):
+    options = NOISE | {"num_envs": 3, "episode_length": 2}
+    native = gymnasium.make_vec(MAZE, autoreset_mode=mode, **options)
+    sync = gymnasium.make_vec(
+        MAZE, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **options
+    )
+    for seeds in ([5, 9, 5], [None, 1, None]):
+        assert data_equivalence(native.reset(seed=seeds), sync.reset(seed=seeds), exact=True)
+        for _ in range(2 if mode is AutoresetMode.DISABLED else 7):
+            assert data_equivalence(*(envs.step(np.ones((3, 2))) for envs in (native, sync)), exact=True)
+    np.testing.assert_array_equal(
+        native.reset(seed=0)[0], gymnasium.make_vec(MAZE, **options).reset(seed=0)[0]
+    )
+    with pytest.raises(ValueError, match="a list of 3, but got 2"):
+        native.reset(seed=[1, 2])
+
+
+def test_call_answers_for_each_copy():
+    native, sync = (gymnasium.make_vec(MAZE, 2, mode, render_mode="rgb_array") for mode in (None, "sync"))
+    for envs in (native, sync):
+        envs.reset()
+    np.testing.assert_array_equal(native.call("render"), sync.call("render"))
+    for name in ("render_mode", "observation_space", "action_space"):
+        assert native.call(name) == native.get_attr(name) == sync.call(name)
+    assert native.get_attr("task") == (native.task,) * 2
+    with pytest.raises(ValueError, match=r"call reset\(\) on the vector environment"):
+        native.call("reset")
 
 
 def test_the_reset_seed_sets_the_noise_and_a_pickled_environment_carries_on():

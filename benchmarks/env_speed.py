@@ -11,7 +11,7 @@ import numpy as np
 
 import qd_envs
 from benchmarks.markdown import print_markdown
-from benchmarks.timing import process_seconds, run_sections, seconds
+from benchmarks.timing import process_seconds, run_sections, seconds, timed
 from qd_envs.gym import GymTask
 from qd_envs.robot.mlp import layers
 
@@ -80,23 +80,27 @@ def numpy_rollouts(envs, seed, task, solutions):
 
 
 def policies():
+    """The least of a few turns each, after a first batch has started the workers."""
     rows = []
     for name, count, mode in [
+        ("CartPole-v1", 10, "sync"),
         ("Pendulum-v1", 50, "sync"),
         ("Pendulum-v1", 500, "sync"),
-        ("MountainCarContinuous-v0", 50, "sync"),
         ("Acrobot-v1", 50, "sync"),
-        ("CartPole-v1", 500, "sync"),
+        ("LunarLander-v3", 50, "sync"),
+        ("HalfCheetah-v5", 20, "sync"),
         ("CartPole-v1", 500, "vector_entry_point"),
     ]:
-        tasks = [GymTask(name, workers=workers) for workers in (1, 2)]
+        tasks = [GymTask(name, workers=1), GymTask(name)]
         solutions, envs = tasks[0].initial_solutions(count, 0), gymnasium.make_vec(name, count, mode)
         # A native vector environment takes one seed, and so cannot give every policy the same start.
-        seed = [0] * count if mode == "sync" else 0
-        theirs = seconds(partial(numpy_rollouts, envs, seed, tasks[0], solutions))
-        ratios = [f"{theirs / seconds(partial(task.evaluate, solutions)):.1f}×" for task in tasks]
+        peer = partial(numpy_rollouts, envs, [0] * count if mode == "sync" else 0, tasks[0], solutions)
+        calls = [peer, *(partial(task.evaluate, solutions) for task in tasks)]
+        seconds(calls[-1])
+        theirs, *ours = np.min([list(map(timed, calls)) for _ in range(3 if count > 10 else 50)], axis=0)
+        ratios = [f"{theirs / each:.2f}×" for each in ours]
         rows.append([f"`{name}`", count, f"`{type(envs).__name__}`", f"{theirs * 1e3:,.0f}", *ratios])
-    print_markdown(["Environment", "Policies", "Peer", "Its time, ms", "Speed-up", "With `workers=2`"], rows)
+    print_markdown(["Environment", "Policies", "Peer", "Its time, ms", "`workers=1`", "By default"], rows)
 
 
 def startup():

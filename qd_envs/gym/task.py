@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+import operator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
@@ -13,16 +13,16 @@ from gymnasium.spaces import flatdim
 from numpy.typing import ArrayLike
 
 from qd_envs.checks import real_number, whole_number
+from qd_envs.gym.opening import FreshEnvs, env_opener
 from qd_envs.gym.policy import action_decoder, observation_encoder, output_bounds, run_network
+from qd_envs.gym.workers import Workers
 from qd_envs.robot.drawing import frame_steps
 from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
-from qd_envs.task import Evaluation, as_batch_of_one, as_solutions, join
+from qd_envs.task import Evaluation, as_batch_of_one, as_solutions
 
 MAX_EPISODE_LENGTH = 1_000_000
 MAX_EPISODES = 10_000
 MAX_WORKERS = 1_024
-# Episodes differ in length, so a worker that finishes early needs more to take.
-_PARTS_PER_WORKER = 4
 
 Measure = tuple[Callable[[np.ndarray], ArrayLike], Sequence[tuple[float, float]]]
 
@@ -32,10 +32,12 @@ class GymTask:
 
     A solution is the weights of a ReLU perceptron from the flattened observation to the action. The objective
     is the return plus ``offset``. The features are the observations at evenly spaced steps, with the last one
-    repeated after an early end. Every solution meets the same seeds, so it always gets the same result.
+    repeated after an early end. Every solution meets the same seeds, and wrappers as they were at first, so
+    it always gets the same result.
 
     Args:
-        env: An id, a function that makes the environment, or an environment to copy.
+        env: An id, a function that makes the environment, or an environment. That is copied, unless a copy
+            would be built anew from its arguments, as in MuJoCo and Box2D: then it is stepped itself.
         hidden_sizes: The policy's hidden layers.
         episode_length: The most steps in an episode. The default is the environment's time limit.
         samples: How many observations make up the features.
@@ -44,7 +46,8 @@ class GymTask:
         offset: Added to the objective. A QD score rewards filling a cell only if the objective is positive.
         measures: ``{name: (function, ranges)}``. The function takes an episode's ``(steps + 1, size)``
             flattened observations, and returns a number for each ``(low, high)`` in ``ranges``.
-        workers: How many processes share each batch. It changes no result.
+        workers: The most processes that share a batch which is costly enough. By default there is one for
+            each core, as long as each reproduces this process's result for the batch's first solution.
         **env_options: Passed to ``gymnasium.make``, or to the function. If the environment's ``render_mode``
             is ``"rgb_array"``, the task has ``render`` and ``animate``.
     """
@@ -60,12 +63,13 @@ class GymTask:
         seed: int = 0,
         offset: float = 0.0,
         measures: Mapping[str, Measure] | None = None,
-        workers: int = 1,
+        workers: int | None = None,
         **env_options: Any,
     ) -> None:
-        self.workers = whole_number("workers", workers, 1, MAX_WORKERS)
-        self._make_env = _env_factory(env, episode_length, env_options)
-        with self._make_env() as probe:
+        self.workers = None if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
+        self._workers = Workers(self.workers)
+        self._open_env = env_opener(env, episode_length, env_options)
+        with self._open_env() as probe:
             observation_encoder(probe.observation_space)
             action_decoder(probe.action_space)
             self._bounds = output_bounds(probe.action_space)
@@ -78,9 +82,6 @@ class GymTask:
                 raise ValueError("The environment states no time limit, so give an episode_length.")
             if probe.render_mode == "rgb_array":
                 self.render, self.animate = self._render, self._animate
-            if self.workers > 1 and isinstance(env, str) and probe.spec:
-                # The id may be registered in this process alone.
-                self._make_env = partial(gymnasium.make, probe.spec)
         self.episode_length = whole_number("episode_length", episode_length, 1, MAX_EPISODE_LENGTH)
         samples = min(whole_number("samples", samples, 1, MAX_EPISODE_LENGTH), self.episode_length)
         self._sampled_steps = np.arange(1, samples + 1) * self.episode_length // samples
@@ -106,30 +107,32 @@ class GymTask:
     def evaluate(self, solutions: ArrayLike) -> Evaluation:
         """Runs each of ``(n, solution_dim)`` policies, in environments that this call opens and closes."""
         policies = as_solutions(solutions, self.solution_dim)
-        if self.workers == 1 or len(policies) <= 1:
-            return self._evaluate_here(policies)
-        from joblib import Parallel, delayed  # Slow to import, and one worker does without it.
-
-        parts = np.array_split(policies, min(len(policies), self.workers * _PARTS_PER_WORKER))
-        return join(Parallel(self.workers, max_nbytes=None)(map(delayed(self._evaluate_here), parts)))
-
-    def _evaluate_here(self, policies: np.ndarray) -> Evaluation:
-        returns, features = np.zeros(len(policies)), np.zeros((len(policies), self.feature_dim))
+        objective, features = np.empty(len(policies)), np.empty((len(policies), self.feature_dim))
         measures = {
-            name: np.zeros((len(policies), len(ranges))) for name, ranges in self.measure_ranges.items()
+            name: np.empty((len(policies), len(ranges))) for name, ranges in self.measure_ranges.items()
         }
-        with self._make_env() as env:
-            for row, weights in enumerate(policies):
+        for row, result in enumerate(self._workers.map(self._scorer, policies)):
+            for values, value in zip([objective, features, *measures.values()], result, strict=True):
+                values[row] = value
+        return Evaluation(objective + self.offset, features, measures)
+
+    @contextmanager
+    def _scorer(self) -> Iterator[Callable[[np.ndarray], list[Any]]]:
+        """Yields a function from a policy to its mean return, features and measures."""
+        # Loads the kernel now, or the first episode would seem costly.
+        run_network(np.zeros(1), np.array([0, 1]), np.empty(0), np.zeros((1, 2)), np.empty(1))
+        with FreshEnvs(self._open_env) as envs:
+
+            def score(weights: np.ndarray) -> list[Any]:
+                sums: list[Any] = [0.0] * (2 + len(self._measures))
                 for seed in self._seeds:
-                    total, observations, _ = self._episode(env, weights, seed)
-                    returns[row] += total
-                    sampled = np.minimum(self._sampled_steps, len(observations) - 1)
-                    features[row] += observations[sampled].ravel()
-                    for name, values in measures.items():
-                        values[row] += self._measure(name, observations)
-        episodes = len(self._seeds)
-        measures = {name: values / episodes for name, values in measures.items()}
-        return Evaluation(returns / episodes + self.offset, features / episodes, measures)
+                    total, observations, _ = self._episode(envs.next(), weights, seed)
+                    sampled = observations[np.minimum(self._sampled_steps, len(observations) - 1)]
+                    measures = [self._measure(name, observations) for name in self._measures]
+                    sums = list(map(operator.add, sums, [total, sampled.ravel(), *measures]))
+                return [each / len(self._seeds) for each in sums]
+
+            yield score
 
     def _episode(
         self, env: gymnasium.Env, weights: np.ndarray, seed: int, filmed: Collection[int] = ()
@@ -154,13 +157,13 @@ class GymTask:
         values, expected = np.ravel(self._measures[name](observations)), len(self.measure_ranges[name])
         if len(values) != expected:
             raise ValueError(f"The measure {name!r} has {expected} ranges, but gave {len(values)} numbers.")
-        return values
+        return values.astype(float)
 
     def _film(self, solution: ArrayLike, choose_steps: Callable[[int], Any]) -> np.ndarray:
         weights = as_batch_of_one(solution, self.solution_dim)[0]
-        with self._make_env() as env:
-            steps = len(self._episode(env, weights, self._seeds[0])[1]) - 1
-            frames = self._episode(env, weights, self._seeds[0], set(choose_steps(steps)))[2]
+        with FreshEnvs(self._open_env) as envs:
+            steps = len(self._episode(envs.next(), weights, self._seeds[0])[1]) - 1
+            frames = self._episode(envs.next(), weights, self._seeds[0], set(choose_steps(steps)))[2]
         return np.stack(frames)
 
     def _animate(self, solution: ArrayLike) -> np.ndarray:
@@ -168,21 +171,3 @@ class GymTask:
 
     def _render(self, solution: ArrayLike) -> np.ndarray:
         return self._film(solution, lambda steps: [steps])[-1]
-
-
-def _env_factory(
-    env: str | Callable[..., gymnasium.Env] | gymnasium.Env,
-    episode_length: int | None,
-    options: dict[str, Any],
-) -> Callable[[], gymnasium.Env]:
-    if isinstance(env, str):
-        # An episode_length beyond the registered time limit lifts that limit.
-        defaults: dict[str, Any] = {"disable_env_checker": True, "max_episode_steps": episode_length}
-        return partial(gymnasium.make, env, **defaults | options)
-    if isinstance(env, gymnasium.Env):
-        if options:
-            raise TypeError(f"The environment is already made, so it cannot take {', '.join(options)}.")
-        return partial(copy.deepcopy, env)
-    if not callable(env):
-        raise TypeError(f"env must be an id, a function or a single environment, but got {env!r}.")
-    return partial(env, **options)

@@ -1,15 +1,17 @@
 import pickle
+import threading
 from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.envs.classic_control import PendulumEnv
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from qd_envs import make_task
 from qd_envs.gym import GymTask
 from qd_envs.gym.policy import action_decoder, output_bounds, run_network
+from qd_envs.robot.mlp import layers
 from qd_envs.task import Evaluation, join
 
 
@@ -63,7 +65,9 @@ def test_wrapping_the_maze_gives_the_mazes_own_returns_and_pictures():
     np.testing.assert_array_equal(task.render(solutions[0]), frames[-1])
 
 
-@pytest.mark.parametrize("name", ["Pendulum-v1", "FrozenLake-v1", "Blackjack-v1"])
+@pytest.mark.parametrize(
+    "name", ["Pendulum-v1", "FrozenLake-v1", "Blackjack-v1", "Ant-v5", "BipedalWalker-v3", "qd_envs/Maze-v0"]
+)
 def test_a_result_does_not_depend_on_its_batch(name):
     task = GymTask(name, episode_length=30)
     solutions = task.initial_solutions(6, seed=0)
@@ -76,6 +80,9 @@ def test_a_result_does_not_depend_on_its_batch(name):
 
 
 def test_episode_length_can_pass_the_registered_limit():
+    assert GymTask("qd_envs/Maze-v0").episode_length == 250
+    maze = GymTask("qd_envs/Maze-v0", episode_length=300, objective="final_distance")
+    assert maze.evaluate(np.zeros((1, maze.solution_dim))).objective == pytest.approx(-300 - 75)
     task = GymTask("MountainCar-v0", episode_length=300)
     assert task.evaluate(np.zeros((1, task.solution_dim))).objective == -300
 
@@ -87,14 +94,94 @@ def act(space, sums):
     return action_decoder(space)(outputs)
 
 
-def test_workers_change_no_result_even_of_an_id_that_only_this_process_knows(monkeypatch):
-    spec = gymnasium.envs.registration.EnvSpec("Own-v0", lambda **options: PendulumEnv(**options))
-    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
-    options = {"episode_length": 30, "g": 3.0, "measures": {"last": (lambda seen: seen[-1, 0], [(-1, 1)])}}
-    alone, shared = (GymTask("Own-v0", workers=workers, **options) for workers in (1, 2))
-    solutions = alone.initial_solutions(11, seed=0)
-    np.testing.assert_equal(vars(shared.evaluate(solutions)), vars(alone.evaluate(solutions)))
-    assert shared.evaluate([]).features.shape == (0, alone.feature_dim)
+def assert_same(first, second):
+    np.testing.assert_equal(vars(first), vars(second))
+
+
+def plain_return(env, task, solution):
+    """One policy's return, by a loop of our own."""
+    (hidden_bias, hidden), (bias, matrix) = [(b[0], w[0]) for b, w in layers(solution[None], task.sizes)]
+    observation, total = env.reset(seed=0)[0], 0.0
+    for _ in range(task.episode_length):
+        outputs = np.maximum(observation @ hidden + hidden_bias, 0) @ matrix + bias
+        action = (env.action_space.high * np.tanh(outputs)).astype(np.float32)
+        observation, reward, *ends, _ = env.step(action)
+        total += reward
+        if any(ends):
+            break
+    return total
+
+
+def hopper(weak=False):
+    env = gymnasium.make("Hopper-v5")
+    env.unwrapped.model.opt.gravity[2] /= 6 if weak else 1
+    return env
+
+
+def lander(weak=False):
+    env = gymnasium.make("LunarLanderContinuous-v3")
+    env.unwrapped.gravity /= 6 if weak else 1
+    return env
+
+
+@pytest.mark.parametrize("make", [hopper, lander])
+def test_mujoco_and_box2d_keep_a_changed_gravity(make):
+    task = GymTask(make(weak=True), episode_length=40)
+    solutions = task.initial_solutions(4, seed=0)
+    returns = task.evaluate(solutions).objective
+    np.testing.assert_allclose(returns, [plain_return(make(True), task, s) for s in solutions], rtol=1e-4)
+    assert not np.allclose(
+        returns, GymTask(make(), episode_length=40).evaluate(solutions).objective, rtol=0.01
+    )
+    assert_same(GymTask(make, weak=True, episode_length=40).evaluate(solutions), task.evaluate(solutions))
+    with pytest.raises(TypeError, match="would lose any change to it"):
+        pickle.dumps(task)
+
+
+class Tiring(gymnasium.RewardWrapper):
+    """Remembers earlier episodes, beside something that can't be copied."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.steps, self.lock = 0, threading.Lock()
+
+    def reward(self, reward):
+        self.steps += 1
+        return reward / self.steps
+
+
+@pytest.mark.parametrize(
+    ("name", "wrap", "made"),
+    [
+        ("Pendulum-v1", NormalizeObservation, False),
+        ("Pendulum-v1", NormalizeObservation, True),
+        ("Pendulum-v1", NormalizeReward, True),
+        ("Pendulum-v1", Tiring, False),
+        ("Hopper-v5", NormalizeObservation, True),
+    ],
+)
+def test_wrappers_carry_nothing_from_one_policy_to_the_next(name, wrap, made):
+    def make():
+        return wrap(gymnasium.make(name))
+
+    task = GymTask(make() if made else make, episode_length=20)
+    solutions = task.initial_solutions(4, seed=0)
+    expected = [plain_return(make(), task, solution) for solution in solutions]
+    for order in (slice(None), slice(None, None, -1)):
+        np.testing.assert_allclose(task.evaluate(solutions[order]).objective, expected[order], rtol=1e-4)
+
+
+def test_wrappers_that_remember_nothing_share_one_environment():
+    made = []
+
+    def make():
+        made.append(gymnasium.wrappers.TransformReward(gymnasium.make("Pendulum-v1"), lambda value: -value))
+        return made[-1]
+
+    task = GymTask(make, episode_length=5, workers=1)
+    made.clear()
+    assert (task.evaluate(task.initial_solutions(5, seed=0)).objective > 0).all()
+    assert len(made) == 1
 
 
 def test_joined_parts_keep_which_solutions_are_valid():

@@ -74,7 +74,7 @@ for use in {list(uses.values())}:
 
 @pytest.mark.parametrize("name", [name for name in dir(ribs_qdhf) if name[0].isupper() or "_" in name[1:-1]])
 def test_every_public_name_is_in_the_manual(name, pytestconfig):
-    assert f"`{name}" in (pytestconfig.rootpath / "docs/reference/api.md").read_text(encoding="utf-8")
+    assert f"### {name}\n" in (pytestconfig.rootpath / "docs/reference/api.md").read_text(encoding="utf-8")
 
 
 def test_help_does_not_spell_out_numpys_type_aliases(pytestconfig):

@@ -81,7 +81,7 @@ def _nothing(*_: Any) -> None:
 
 
 class FullTask:
-    """Any task, with a default for each optional member that it lacks. See docs/guides/own-task.md.
+    """Any task, with a default for each optional member that it lacks. See docs/reference/task.md.
 
     Attributes:
         source: The task itself, whose other members are reached through this too.

@@ -8,7 +8,7 @@ import numpy as np
 
 Rows = dict[str, np.ndarray]
 State = dict[str, Any]
-"""What an object stores, by name. docs/reference/formats.md says how a class declares it."""
+"""What an object stores, by name. docs/guides/saving.md says how a class declares it."""
 
 
 def take(rows: Rows, which: Any) -> Rows:

@@ -15,7 +15,7 @@ from ribs_qdhf.validation import check_array, check_count, check_triplets, plain
 
 @runtime_checkable
 class MeasureModel(Protocol):
-    """Any object with these two methods is a measure model. docs/reference/models.md has the rest."""
+    """Any object with these two methods is a measure model. docs/guides/own-model.md has the rest."""
 
     def fit(self, features: np.ndarray, triplets: np.ndarray) -> Any:
         """Learns from ``(m, feature_dim)`` features and ``(n, 3)`` judgments.

@@ -12,8 +12,7 @@ from matplotlib.patches import Patch
 from rich.console import Console
 from scipy.stats import sem, ttest_ind
 
-from ribs_qdhf.experiments.reports.study_report import read_metrics
-from ribs_qdhf.experiments.study import Case, run_study
+from ribs_qdhf.experiments.study import Case, read_metrics, run_study
 from ribs_qdhf.experiments.tasks import TaskSpec
 
 QD, PROGRESS = "direction_qd_score", "maze_progress"

@@ -11,8 +11,7 @@ from rich.console import Console
 
 from benchmarks.markdown import print_markdown
 from ribs_qdhf.experiments.cluster import connect
-from ribs_qdhf.experiments.reports.study_report import write_report
-from ribs_qdhf.experiments.study import Case, run_study
+from ribs_qdhf.experiments.study import Case, Report, run_study
 from ribs_qdhf.experiments.tasks import TaskSpec
 
 SCORES = [f"{kind}_solutions_{score}" for kind in ("all", "archive") for score in ("qd_score", "coverage")]
@@ -65,8 +64,9 @@ def arguments(description):
 def study(cases, args, *, spread=True):
     """Returns one row of means and spreads per case."""
     with connect(args.workers) if args.workers and spread else nullcontext() as client:
-        summaries = run_study(cases, range(args.seeds), args.out, client=client, console=Console(stderr=True))
-    return write_report(cases, summaries, args.out)
+        run_study(cases, range(args.seeds), args.out, client=client, console=Console(stderr=True))
+    rows = {(row["task"], row["method"]): row for row in Report(args.out, against=cases[0].label).table}
+    return [rows[each.group, each.label] for each in cases]
 
 
 def cell(row, score, published):

@@ -20,10 +20,10 @@ from benchmarks import problems
 from benchmarks.markdown import print_markdown
 from benchmarks.timing import run_sections
 from ribs_qdhf import DistanceJudge, LearnedMeasureArchive, QDHFScheduler, SpreadArchive
-from ribs_qdhf.experiments.reports.study_report import mean_and_interval
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.scoring import ScoreGrid
 from ribs_qdhf.experiments.settings import Settings
+from ribs_qdhf.experiments.study.statistics import mean_and_interval
 
 SEEDS = range(10)
 KEPT = Path("runs/suite")

@@ -60,7 +60,7 @@ class LatentIlluminationTask:
         self,
         *,
         prompt: str = "an image of a bear in a national park",
-        generator: Any = None,
+        generator: str | Path | Any = None,
         scorer: str | Path | None = None,
         similarity: str | Path | None = None,
         preset: str | None = None,

@@ -93,9 +93,9 @@ class Run:
     def step(self) -> None:
         """Does one iteration, and after the last any fit that is still due."""
         started, fits = time.perf_counter(), len(self.fits)
-        if self.finished or self.iteration < self.settings.iterations:
+        if self.finished or not self._is_at_its_end():
             self._do_batch()
-        last = self.iteration >= self.settings.iterations
+        last = self._is_at_its_end()
         if last and self.search.learning:
             self.search.learning.finish_fits()
         self.finished, fitted = last, len(self.fits) > fits
@@ -177,7 +177,12 @@ class Run:
             raise ValueError("A row of metrics is incomplete.")
         scored = bool(self.metrics) and self.metrics[-1]["iteration"] == self.iteration
         overdue = self.search.learning and self.search.learning.fit_is_overdue
-        self.finished = self.iteration >= self.settings.iterations and scored and not overdue
+        self.finished = self._is_at_its_end() and scored and not overdue
+
+    def _is_at_its_end(self) -> bool:
+        if self.settings.evaluation_budget:
+            return self.evaluations >= self.settings.evaluation_budget
+        return self.iteration >= self.settings.iterations
 
     def _do_batch(self) -> None:
         solutions = self.search.scheduler.ask()
@@ -187,9 +192,16 @@ class Run:
             solutions[:] = initial_solutions(self.task, len(solutions), seed)  # The scheduler's own array.
         if solutions.dtype.hasobject:
             solutions[:] = as_json_data(solutions)
+        asked = len(solutions)
+        if self.settings.evaluation_budget and not self.finished:
+            solutions = solutions[: self.settings.evaluation_budget - self.evaluations]
         result = self.evaluate(solutions)
         evaluation, valid = valid_part(self.task, result, len(solutions))
-        self.search.tell(evaluation, valid)
+        told = valid
+        if len(solutions) < asked:  # Those past the budget count as failed.
+            told = np.zeros(asked, bool)
+            told[: len(solutions)] = True if valid is None else valid
+        self.search.tell(evaluation, told)
         if self.all_solutions and self.truth:
             self.all_solutions.add(evaluation.objective, evaluation.measures[self.truth])
         if self.scoreboard and valid is None:

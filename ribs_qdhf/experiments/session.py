@@ -126,9 +126,11 @@ def resume_folder(
         )
     with creation.locked(folder):
         stored = Manifest.read(folder, trust=trust)
-        totals = {
+        totals: dict[str, Any] = {
             name: n for name, n in [("iterations", iterations), ("judgments", judgments)] if n is not None
         }
+        if iterations is not None:
+            totals["evaluation_budget"] = None  # It would decide the iterations.
         return _carry_out(stored, stored.spec.build(), options or Options(), totals)
 
 

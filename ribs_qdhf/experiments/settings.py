@@ -59,10 +59,16 @@ class Settings:
     )
     compare: str | None = _setting(None, 'What a model is to compare, such as "the mood".', "Judge")
     emitter: str | None = _setting(None, f"In place of the method's own mutation: {', '.join(EMITTERS)}.")
+    evaluation_budget: int | None = _setting(
+        None, "In place of --iterations: exactly this many evaluations, whatever the sizes of the batches."
+    )
 
     def __post_init__(self) -> None:
         for name in ("iterations", "batch_size", "initial", "capacity"):
             check_count(name, getattr(self, name))
+        if self.evaluation_budget is not None:
+            later = max(0, check_count("evaluation_budget", self.evaluation_budget) - self.initial)
+            object.__setattr__(self, "iterations", 1 + -(-later // self.batch_size))
         check_count("seed", self.seed, minimum=0)
         check_count("judgments", self.judgments, minimum=0)
         if not isinstance(self.method, str) or not isinstance(self.measures, str | None):
@@ -92,7 +98,10 @@ class Settings:
         from qd_envs.task import FullTask
 
         chosen = {**FullTask.of(task).settings, **{k: v for k, v in overrides.items() if v is not None}}
-        return cls(**{"initial": chosen.get("batch_size", cls.initial), **chosen})
+        settings = cls(**{"initial": chosen.get("batch_size", cls.initial), **chosen})
+        if overrides.get("iterations") not in (None, settings.iterations):
+            raise ValueError("Give either --iterations or --evaluation-budget.")
+        return settings
 
     @property
     def model(self) -> str:
@@ -103,4 +112,4 @@ class Settings:
     @property
     def evaluations(self) -> int:
         """The number of solutions that the run evaluates."""
-        return self.initial + (self.iterations - 1) * self.batch_size
+        return self.evaluation_budget or self.initial + (self.iterations - 1) * self.batch_size

@@ -35,7 +35,7 @@ class TaskSpec:
         """Builds the task."""
         if self.name == picked_items.NAME:
             return FullTask(picked_items.PickedItems(**self.options))
-        factory = load_name("task", self.name) if ":" in self.name else qd_envs.task_class(self.name)
+        factory = self.factory()
         try:
             return FullTask.of(factory(**self.options))
         except TypeError:
@@ -48,6 +48,10 @@ class TaskSpec:
             return None
         task = built.with_options(**{k: v for k, v in self.options.items() if v != other.options[k]})
         return None if task is None else FullTask.of(task)
+
+    def factory(self) -> Any:
+        """The class or function that builds the task."""
+        return load_name("task", self.name) if ":" in self.name else qd_envs.task_class(self.name)
 
     def _check_options(self, factory: Any) -> None:
         try:
@@ -74,6 +78,19 @@ def load_name(kind: str, name: str) -> Any:
         return resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"Could not load the {kind} {name!r}: {error}") from error
+
+
+def name_of(named: Any) -> str:
+    """A name as it is, or ``module:attribute`` for a class or a function."""
+    if isinstance(named, str):
+        return named
+    name = f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', '<')}"
+    if "<" in name:
+        raise ValueError(
+            f"A run stores its task and method by name, and {named!r} has none. "
+            "Give a class or a function that is defined at the top level."
+        )
+    return name
 
 
 def ground_truth(task: Task) -> str | None:

@@ -7,7 +7,7 @@ from qd_envs import Task
 from ribs_qdhf.experiments.methods import Parts, find_method
 from ribs_qdhf.experiments.settings import Settings
 
-ALWAYS_USED = frozenset({"method", "seed", "iterations", "initial"})
+ALWAYS_USED = frozenset({"method", "seed", "iterations", "initial", "evaluation_budget"})
 
 
 def used_settings(task: Task, settings: Settings) -> dict[str, Any]:

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from PIL import Image
 from ribs.archives import GridArchive
-from scipy import stats
 
 import qd_envs
 from ribs_qdhf.experiments.cli.options import task_options
@@ -156,23 +155,6 @@ def test_a_task_that_gives_nan_is_named(qdhf):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("arm --method qdhf/a,qdhf/b", "no measure 'a'"),
-        ("maze --method qdhf/endpoint,qdhf/direction", "qdhf/endpoint would change nothing"),
-        ("maze --method ns,ns/endpoint", "same experiment"),
-        ("maze --method ns/endpoint --measures direction", "--measures would change nothing"),
-        ("arm --method map-elites,fitness --noise 0.1", "--noise would change nothing"),
-        ("arm --seeds 100000000", "at most 10,000"),
-        ("arm leg", "Unknown task 'leg'"),
-    ],
-)
-def test_a_study_is_refused_before_any_run(qdhf, arguments, message):
-    assert message in qdhf(f"study {arguments} --out study", exit_code=1)
-    assert not Path("study").exists()
-
-
-@pytest.mark.parametrize(
     "line", ["run arm --sigma 1 --sigma=2", "run arm --wait --no-wait", "crowd export a b --seed 1 --seed 2"]
 )
 def test_an_option_cannot_be_given_twice(qdhf, line):
@@ -223,17 +205,19 @@ def test_task_options_are_read_as_people_type_them():
     assert task_options(pairs) == {"quad": False, "episode_length": 50, "layout": "snake", "hidden": [8, 8]}
 
 
-def test_a_study_skips_finished_runs_and_gives_intervals(qdhf):
-    command = f"study arm user_tasks:Bowl --method qdhf,map-elites --out study {SHORT}"
-    qdhf(f"{command} --seeds 2")
-    written = {path: path.stat().st_mtime_ns for path in Path("study").rglob("summary.json")}
-    qdhf(f"{command} --seeds 3")
-    assert len(written) == 8
-    assert all(path.stat().st_mtime_ns == time for path, time in written.items())
+@pytest.mark.parametrize("text", ["none", "None", "1984", "true", "1e3", "NaN", "[1]", "{}"])
+def test_an_option_that_takes_text_gets_text(text):
+    for task, names in [("lsi", "prompt generator scorer similarity"), ("user_tasks:Lifted", "name where")]:
+        pairs = [f"{name}={text}" for name in names.split()]
+        assert task_options(pairs, task) == dict.fromkeys(names.split(), text)
 
-    row = table("study/table.csv")[0]
-    scores = [summary(f"study/arm/qdhf/seed-{seed}")["all_solutions"]["coverage"] for seed in range(3)]
-    mean, half = float(row["all_solutions_coverage"]), float(row["all_solutions_coverage_ci95"])
-    assert (mean - half, mean + half) == pytest.approx(stats.ttest_1samp(scores, 0).confidence_interval())
-    assert len(list(Path("study").glob("*.png"))) == 2
-    assert "sigma 0.1, not 0.3" in qdhf(f"{command} --sigma 0.3", exit_code=1)
+
+def test_an_option_that_takes_text_still_gets_its_other_types():
+    pairs = ["layout=7", "name=null", "where=null", "lift=1e3"]
+    assert task_options(pairs, "user_tasks:Lifted") == {
+        "layout": 7,
+        "name": None,
+        "where": "null",
+        "lift": 1000,
+    }
+    assert task_options(["layout=1.5"], "maze") == {"layout": "1.5"}

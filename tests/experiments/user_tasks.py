@@ -128,6 +128,31 @@ def declared(parts):
     return opaque(parts, Declared)
 
 
+def two_emitters(parts):
+    """Its batches are twice the run's."""
+    archive = parts.grid(parts.measure())
+    return parts.hand_made(archive, [parts.measure()], [parts.emitter(archive), parts.emitter(archive)])
+
+
+def two_learning_emitters(parts):
+    archive = parts.spread()
+    return parts.learned(archive, emitter=[parts.emitter(archive), parts.emitter(archive)])
+
+
+class Lifted(Bowl):
+    """Its options are of the kinds that text could be mistaken for."""
+
+    def __init__(
+        self, lift: float = 0, name: str | None = None, where="here", layout: str | int = "a", seed=0
+    ):
+        super().__init__("corner")
+        self.lift = lift + seed
+
+    def evaluate(self, solutions):
+        result = super().evaluate(solutions)
+        return Evaluation(result.objective + self.lift, result.features, result.measures)
+
+
 class LateStranger:
     """Only once fitted does it hold an object of another module's class."""
 

@@ -48,7 +48,7 @@ def command(app: typer.Typer, *groups: Mapping[str, Any], name: str | None = Non
             except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
                 if traceback or not _is_a_mistake_in_use(error):
                     raise
-                typer.echo(f"Error: {error}", err=True)
+                typer.echo("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]), err=True)
                 raise typer.Exit(1) from None
 
         own = [

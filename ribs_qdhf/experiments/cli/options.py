@@ -1,9 +1,7 @@
 """Groups of options, by name, and reading what they were given. This loads quickly, so that --help does."""
 
-import json
 from collections.abc import Collection
 from dataclasses import fields
-from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -80,6 +78,21 @@ TASK = {
     "prompts": _option(Path, "Task", "lsi: a text file with a prompt on each line."),
     **_NAMED_TASK_OPTIONS,
 }
+STUDY = {
+    "method": _option(
+        list[str],
+        "Study",
+        "Repeatable, or separated by commas. NAME/MEASURE chooses a hand-made measure. "
+        "A label and settings of its own go as in 'CMA-ME=map-elites\\[emitter=cma-me]'.",
+    ),
+    "sweep": _option(list[str], "Study", "NAME=V1,V2 for any setting or task option. Repeatable."),
+    "seeds": _option(int, "Study", "How many seeds, from 0. The default is 10.", min=1),
+}
+REPORT = {
+    "pool": _option(list[str], "Report", "Average each seed over this swept task option, or over task."),
+    "against": _option(str, "Report", "Test each method against this one. By default, every pair is tested."),
+    "score": _option(list[str], "Report", "A column of runs.csv to test and plot. Repeatable."),
+}
 MACHINES = {
     "workers": _option(int, "Machines", "Spread the work over this many local Dask workers."),
     "cluster": _option(str, "Machines", "Spread it over the Dask scheduler at this address."),
@@ -93,9 +106,10 @@ CHECKPOINTS = {
 
 def overrides(given: dict[str, Any]) -> dict[str, Any]:
     """The fields of :class:`Settings`, None where they were not given."""
-    return {each.name: given.get(each.name) for each in fields(Settings)} | {
-        "dims": _parse_dims(given["dims"])
-    }
+    from ribs_qdhf.experiments.option_text import read_dims
+
+    dims = None if given["dims"] is None else read_dims(given["dims"])
+    return {each.name: given.get(each.name) for each in fields(Settings)} | {"dims": dims}
 
 
 def task_spec(task: str, given: dict[str, Any]) -> Any:
@@ -103,7 +117,7 @@ def task_spec(task: str, given: dict[str, Any]) -> Any:
     from ribs_qdhf.experiments.tasks import TaskSpec
 
     return TaskSpec(
-        task, task_options(given["option"], **{name: given[name] for name in _NAMED_TASK_OPTIONS})
+        task, task_options(given["option"], task, **{name: given[name] for name in _NAMED_TASK_OPTIONS})
     )
 
 
@@ -131,30 +145,33 @@ def address(given: dict[str, Any]) -> dict[str, Any]:
     return {name: given[name] for name in PAGE if given[name] is not None}
 
 
-def _parse_dims(text: str | None) -> tuple[int, ...] | None:
-    """Reads ``50x50`` or ``50,50``."""
-    if text is None:
-        return None
-    try:
-        return tuple(map(int, text.lower().replace("x", " ").replace("×", " ").replace(",", " ").split()))
-    except ValueError:
-        raise ValueError(f"--dims must be whole numbers such as 50x50, but got {text!r}.") from None
+def task_options(pairs: list[str] | None, task: str = "", /, **named: Any) -> dict[str, Any]:
+    """Reads ``NAME=VALUE`` pairs for the ``task``, and adds those named that are set."""
+    from ribs_qdhf.experiments.option_text import read_option
+
+    texts = _by_name(pairs, "--option takes NAME=VALUE", [name for name in named if named[name] is not None])
+    values = {name: value for name, value in named.items() if value is not None}
+    return values | {name: read_option(task, name, text) for name, text in texts.items()}
 
 
-def task_options(pairs: list[str] | None, **named: Any) -> dict[str, Any]:
-    """Reads ``NAME=VALUE`` pairs, each value as JSON or else as text, and adds those named that are set."""
-    values = [(name, value) for name, value in named.items() if value is not None]
-    for pair in pairs or []:
-        name, equals, text = (part.strip() for part in pair.partition("="))
-        if not equals or not name:
-            raise ValueError(f"--option takes NAME=VALUE, but got {pair!r}.")
-        try:
-            # As text, Python's False would count as true.
-            value = json.loads({"true": "true", "false": "false", "none": "null"}.get(text.lower(), text))
-        except ValueError:
-            value = text
-        values.append((name.replace("-", "_"), value))
-    for (name, _), (other, _) in combinations(values, 2):
-        if name == other:
-            raise ValueError(f"The task's option {name} is given twice.")
-    return dict(values)
+def sweeps(pairs: list[str] | None) -> dict[str, list[Any]]:
+    """Reads ``NAME=V1,V2`` pairs, up to the text of each value."""
+    from ribs_qdhf.experiments.option_text import Typed, split
+
+    swept = {}
+    for name, text in _by_name(pairs, "--sweep takes NAME=V1,V2").items():
+        if not all(values := split(text)):
+            raise ValueError(f"The sweep over {name} has an empty value.")
+        swept[name] = [Typed(value) for value in values]
+    return swept
+
+
+def _by_name(pairs: list[str] | None, usage: str, taken: Collection[str] = ()) -> dict[str, str]:
+    from ribs_qdhf.experiments.option_text import name_and_text
+
+    texts: dict[str, str] = {}
+    for name, text in (name_and_text(pair, usage) for pair in pairs or []):
+        if name in texts or name in taken:
+            raise ValueError(f"The option {name} is given twice.")
+        texts[name] = text
+    return texts

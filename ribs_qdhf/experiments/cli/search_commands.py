@@ -93,47 +93,68 @@ def resume(
     _search(go_on, manifest.task.name, folder, given)
 
 
-@command(commands, options.settings(without=("method", "seed", "wait")), options.TASK, options.MACHINES)
+@command(
+    commands,
+    options.STUDY,
+    options.REPORT,
+    options.settings(without=("method", "seed", "wait")),
+    options.TASK,
+    options.MACHINES,
+)
 def study(
-    tasks: Annotated[list[str], typer.Argument(help=f"One or more of {_TASKS}")],
     out: Annotated[
         Path, typer.Option(help="The study's folder. Repeat the command to go on, or to add runs.")
     ],
-    method: Annotated[
+    tasks: Annotated[
         list[str] | None,
-        typer.Option(help="Repeatable, or separated by commas. NAME/MEASURE chooses a hand-made measure."),
+        typer.Argument(help=f"One or more of {_TASKS} With none, it only writes the report again."),
     ] = None,
-    seeds: Annotated[int, typer.Option(help="How many seeds, from 0.", min=1)] = 10,
     **given: Any,
 ) -> None:
-    """Run tasks × methods × seeds, and write a table with intervals and comparison plots."""
-    load_pyribs = partial(load_pyribs_lightly, *tasks, *method or [])
+    """Run tasks × methods × swept values × seeds, and write tables, rank tests and plots."""
+    load_pyribs = partial(load_pyribs_lightly, *tasks or [], *given["method"] or [], *given["sweep"] or [])
     load_pyribs()
-    from ribs_qdhf.experiments.reports.study_report import write_report
-    from ribs_qdhf.experiments.reports.terminal import print_table
-    from ribs_qdhf.experiments.study import checked_seeds, run_study
-    from ribs_qdhf.experiments.study_cases import check_cases, cross
+    from ribs_qdhf.experiments.study import Report, compare
 
-    if given["judge"] == "web":
-        raise ValueError("People can't judge a study. Give each run of theirs to `qdhf run --judge web`.")
-    options.check_judge(given, given["judge"])
-    numbers = checked_seeds(range(seeds))
-    methods = [name.strip() for names in method or ["qdhf"] for name in names.split(",")]
-    specs, overrides = [options.task_spec(task, given) for task in tasks], options.overrides(given)
-    groups = [(spec.name, spec) for spec in specs]
+    chosen = {"pool": _names(given["pool"]), "against": given["against"], "scores": _names(given["score"])}
+    if tasks:
+        arguments = _study_arguments(tasks, given)
+        with when_stopped("Repeat the command to go on."), _client(given) as client:
+            if client and given["cluster"] is None:  # Others may need torch in pyribs on a shared cluster.
+                client.run(load_pyribs)
+            report = compare(folder=out, client=client, console=console, **arguments, **chosen)
+    elif unused := [name for name in given if given[name] not in (None, []) and name not in options.REPORT]:
+        raise ValueError(f"--{unused[0].replace('_', '-')} would change nothing without a task to run.")
+    else:
+        (report := Report(out, **chosen)).write()
+    report.show(console)
+    console.print(f"Wrote {out / 'table.csv'}, and the other tables and the plots beside it.")
+
+
+def _names(lists: list[str] | None) -> list[str]:
+    return [name.strip().replace("-", "_") for names in lists or [] for name in names.split(",")]
+
+
+def _study_arguments(tasks: list[str], given: dict[str, Any]) -> dict[str, Any]:
+    from ribs_qdhf.experiments.option_text import read_setting, split
+
+    sweep = options.sweeps(given["sweep"])
+    for name, option in [("method", "method"), ("seed", "seeds")]:
+        if name in sweep and given[option]:
+            raise ValueError(f"Give either --{option} or --sweep {name}=.")
+    methods = sweep.pop("method", [name for names in given["method"] or ["qdhf"] for name in split(names)])
+    seeds = [read_setting("seed", text) for text in sweep.pop("seed", [])] or given["seeds"] or 10
+    specs = [options.task_spec(task, given) for task in tasks]
+    groups: Any = specs
     if given["prompts"]:
         _check_prompts(specs, given)
         from ribs_qdhf.experiments.images import prompt_tasks  # Needs the lsi extra.
 
-        groups = [each for spec in specs for each in prompt_tasks(spec, given["prompts"]).items()]
-    cases = cross(groups, methods, overrides)
-    with when_stopped("Repeat the command to go on."), _client(given) as client:
-        if client and given["cluster"] is None:  # Others may need torch in pyribs on a shared cluster.
-            client.run(load_pyribs)
-        check_cases(cases, overrides, client)
-        summaries = run_study(cases, numbers, out, client=client, console=console)
-    print_table(write_report(cases, summaries, out), console)
-    console.print(f"Wrote {out / 'table.csv'} and the plots beside it.")
+        groups = prompt_tasks(specs[0], given["prompts"])
+    settings = {
+        name: value for name, value in options.overrides(given).items() if name not in ("method", "seed")
+    }
+    return {"tasks": groups, "methods": methods, "seeds": seeds, "sweep": sweep, **settings}
 
 
 def _given_answers(given: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -189,12 +190,16 @@ class Parts:
                 raise ValueError("--emitter cma-mae needs a learned archive with a learning_rate below 1.")
             if isinstance(archive, LearnedMeasureArchive):  # Its elites are no longer the best.
                 options.setdefault("result_archive", self._plain_grid(archive.dims))
+        emitters, iterations = self._emitters(archive, emitter), self.use("iterations")
+        if self._settings.evaluation_budget and (size := sum(getattr(e, "batch_size", 0) for e in emitters)):
+            # Its own emitters may spend the budget sooner or later, and the fits must keep pace.
+            iterations = replace(self._settings, batch_size=size).iterations
         scheduler = QDHFScheduler(
             archive,
-            self._emitters(archive, emitter),
+            emitters,
             judge=self._noisy_judge(budget) if judged else None,
             budget=budget,
-            iterations=self.use("iterations"),
+            iterations=iterations,
             judgments=self._judgments if judged else None,
             wait=self.use("wait") if judged else self._settings.wait,
             seed=self.seed(),

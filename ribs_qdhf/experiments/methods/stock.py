@@ -48,7 +48,7 @@ def _mean_to_nearest(axes: np.ndarray, rivals: np.ndarray, k: int) -> np.ndarray
         for other in range(count):
             if squares[other] < nearest[worst]:
                 nearest[worst] = squares[other]
-                worst = nearest.argmax()
+                worst = int(nearest.argmax())
         found = np.sort(nearest)[: count - 1]
         means[own] = np.sqrt(found).mean() if len(found) else np.inf
     return means

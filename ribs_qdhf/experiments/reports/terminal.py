@@ -1,12 +1,10 @@
 """Scores on the terminal."""
 
-from typing import Any
-
 from rich.console import Console
 from rich.table import Table
 
 from ribs_qdhf.experiments.run import Run
-from ribs_qdhf.experiments.scoring import flatten, headline_scores, score_title
+from ribs_qdhf.experiments.scoring import flatten, score_title
 
 
 def print_scores(run: Run, console: Console) -> None:
@@ -30,13 +28,3 @@ def print_scores(run: Run, console: Console) -> None:
             console.print("There are too few answers yet to say how good the measure is.")
     if run.advice:
         console.print(str(run.advice), soft_wrap=False)
-
-
-def print_table(rows: list[dict[str, Any]], console: Console) -> None:
-    """Prints the headline scores of a study's rows, with their 95% intervals."""
-    names = list(dict.fromkeys(name for row in rows for name in headline_scores(row)))
-    table = Table("task", "method", *map(score_title, names), box=None)
-    for row in rows:
-        cells = [f"{row[name]:.1f} ± {row[f'{name}_ci95']:.1f}" if name in row else "" for name in names]
-        table.add_row(row["task"], row["method"], *(cell.removesuffix(" ± nan") for cell in cells))
-    console.print(table)

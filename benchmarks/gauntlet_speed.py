@@ -6,33 +6,16 @@ python -m benchmarks.gauntlet_speed [kheperax] [treatments]     (needs the `khep
 import time
 from functools import partial
 
-import jax.numpy as jnp
 import numpy as np
-from gauntlet_study import TREATMENTS
 
 import qd_envs
+from benchmarks.gauntlet_study import TREATMENTS
+from benchmarks.kheperax_peer import KEY, jax_seconds, kheperax_scorer, same_world
 from benchmarks.markdown import print_markdown
-from benchmarks.maze_speed import KEY, jax_seconds, kheperax_scorer, paper_config, set_walls
 from benchmarks.timing import run_sections, seconds
-from qd_envs.gauntlet import rules
 from qd_envs.robot.mlp import initial_weights
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
-
-
-def same_world(task, hidden):
-    """Kheperax with the gauntlet's walls, robot size and lasers, scaled into its unit square."""
-    course, scale = task.course, 1 / task.course.width
-    config = paper_config(hidden=hidden, lasers=6, steps=task.world.ticks)
-    set_walls(config, course.walls[4:] * scale, limits=((0.0, 0.0), (1.0, course.height * scale)))
-    config.action_scale = rules.MAX_SPEED * scale
-    config.robot = config.robot.replace(
-        posture=config.robot.posture.replace(x=course.start[0] * scale, y=course.start[1] * scale),
-        radius=rules.RADIUS * scale,
-        laser_angles=jnp.radians(jnp.array(rules.RANGEFINDER_DEGREES)),
-        laser_ranges=rules.SENSOR_RANGE * scale,
-    )
-    return config
 
 
 def kheperax():

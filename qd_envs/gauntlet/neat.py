@@ -73,7 +73,7 @@ class Genomes(NamedTuple):
 
     def run_policies(self, weights: np.ndarray, units: np.ndarray, tags: Value) -> None:
         nodes = 0
-        while any_lane(load(weights, len(weights) - 1) > nodes):
+        while nodes < self.capacity and any_lane(load(weights, len(weights) - 1) > nodes):
             start = _row_start(self.capacity, nodes)
             total = load(weights, start)
             for row in range(INPUTS + nodes):

@@ -3,21 +3,13 @@
 import numpy as np
 
 from qd_envs.gauntlet.culling import LIST_TICKS
-from qd_envs.gauntlet.simulation import (
-    World,
-    act,
-    at_goal,
-    fetch_walls,
-    observe,
-    restart,
-    state_rows,
-)
+from qd_envs.gauntlet.simulation import World, at_goal, fetch_walls, restart, state_rows, take_tick
 from qd_envs.robot.compiling import kernel
 from qd_envs.robot.direction import measure_direction, quadrant
 from qd_envs.robot.elementwise import where
 from qd_envs.robot.kinematics import COS, SIN, X, Y
 from qd_envs.robot.lanes import WIDTH, any_lane, lane_rows, load, store
-from qd_envs.robot.policies import Network, put_policy, run_policies
+from qd_envs.robot.policies import Network, put_policy
 from qd_envs.robot.threads import claim
 
 _QUADRANT, _TICKS = range(2)
@@ -65,9 +57,9 @@ def run_episodes(
                 store(log, _QUADRANT, quadrant(load(state, COS), load(state, SIN)))
                 for lane in range(WIDTH):
                     quadrants[np.uint64(tick), lane] = np.int32(log[_QUADRANT, lane])
-                observe(world, state, seen, units)
-                run_policies(network, weights, units, where(running, first + 1, 0.0))
-                act(world, state, touched, load(units, len(units) - 2), load(units, len(units) - 1))
+                take_tick(
+                    world, network, weights, units, state, touched, seen, where(running, first + 1, 0.0)
+                )
             for lane in range(count):
                 paths[first + lane, 2 * sample] = state[X, lane]
                 paths[first + lane, 2 * sample + 1] = state[Y, lane]

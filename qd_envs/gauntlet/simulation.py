@@ -1,4 +1,4 @@
-"""One tick of a block of robots, for kernels. ``state`` has the pose, then a row for each name below."""
+"""One tick of a block of robots, for kernels and JAX. ``state`` has the pose, then the rows named below."""
 
 import math
 from typing import NamedTuple
@@ -10,10 +10,11 @@ from qd_envs.gauntlet.culling import SQUARE, WallLists, wall_lists
 from qd_envs.gauntlet.rules import MAX_ACCELERATION, MAX_SPEED, MAX_TURN, RADIUS, SENSOR_RANGE
 from qd_envs.robot.compiling import inlined
 from qd_envs.robot.direction import quadrant
-from qd_envs.robot.elementwise import Value, clip, cos_sin, maximum, minimum, mul_add, where
+from qd_envs.robot.elementwise import Value, clip, cos_sin, hypot, maximum, minimum, mul_add, where
 from qd_envs.robot.geometry import cross, dot, nearest_point, rotate
 from qd_envs.robot.kinematics import COS, SIN, X, Y, turn
-from qd_envs.robot.lanes import broadcast, load, store
+from qd_envs.robot.lanes import broadcast, greatest, least, load, store
+from qd_envs.robot.policies import Network, run_policies
 
 SPEED = SIN + 1
 # The number of the list of walls that the lane holds, plus one. After it come the ends of those walls.
@@ -108,12 +109,12 @@ def observe(world: World, state: np.ndarray, seen: int, observation: np.ndarray)
         left, right = where(on_y, maximum(along_y, left), left), where(on_y, minimum(along_y, right), right)
         ahead_left = where((ay > ax) ^ (by > bx), maximum(along_x + along_y, ahead_left), ahead_left)
         ahead_right = where((ay > -ax) ^ (by > -bx), maximum(along_x - along_y, ahead_right), ahead_right)
-    store(observation, 0, _reading(right))
-    store(observation, 1, _reading(ahead_right * math.sqrt(0.5)))
-    store(observation, 2, _reading(ahead))
-    store(observation, 3, _reading(ahead_left * math.sqrt(0.5)))
-    store(observation, 4, _reading(left))
-    store(observation, 5, _reading(behind))
+    store(observation, 0, _reading(least(right)))
+    store(observation, 1, _reading(greatest(ahead_right) * math.sqrt(0.5)))
+    store(observation, 2, _reading(greatest(ahead)))
+    store(observation, 3, _reading(greatest(ahead_left) * math.sqrt(0.5)))
+    store(observation, 4, _reading(greatest(left)))
+    store(observation, 5, _reading(least(behind)))
 
     goal_ahead, goal_left = rotate(world.goal_x - x, world.goal_y - y, cos, -sin)
     side = quadrant(-goal_left, goal_ahead)
@@ -129,8 +130,8 @@ def at_goal(world: World, x: Value, y: Value) -> Value:
 
 @inlined
 def closeness(world: World, x: Value, y: Value) -> Value:
-    """The objective, of float64 scalars or arrays."""
-    beyond_rim = np.maximum(np.hypot(x - world.goal_x, y - world.goal_y) - world.goal_radius, 0.0)
+    """The objective, of scalars or arrays."""
+    beyond_rim = maximum(hypot(x - world.goal_x, y - world.goal_y) - world.goal_radius, 0.0)
     return 100 - beyond_rim * (100 / (world.farthest - world.goal_radius))
 
 
@@ -150,9 +151,26 @@ def act(world: World, state: np.ndarray, touched: int, steer: Value, throttle: V
         edge_x, edge_y = bx - ax, by - ay
         point_x, point_y = nearest_point(ax, ay, edge_x, edge_y, 1.0 / dot(edge_x, edge_y, edge_x, edge_y))
         nearest2 = minimum(dot(point_x, point_y, point_x, point_y), nearest2)
-    stays = (nearest2 < RADIUS**2) | at_goal(world, x, y)
+    stays = (least(nearest2) < RADIUS**2) | at_goal(world, x, y)
     store(state, X, where(stays, x, new_x))
     store(state, Y, where(stays, y, new_y))
     store(state, COS, cos)
     store(state, SIN, sin)
     store(state, SPEED, speed)
+
+
+@inlined
+def take_tick(
+    world: World,
+    network: Network,
+    weights: np.ndarray,
+    units: np.ndarray,
+    state: np.ndarray,
+    touched: int,
+    seen: int,
+    tags: Value,
+) -> None:
+    """Lets each robot's controller act once, among the walls that it has fetched."""
+    observe(world, state, seen, units)
+    run_policies(network, weights, units, tags)
+    act(world, state, touched, load(units, len(units) - 2), load(units, len(units) - 1))

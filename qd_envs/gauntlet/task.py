@@ -36,6 +36,7 @@ from qd_envs.gauntlet.simulation import closeness, world_of
 from qd_envs.gauntlet.stepping import GauntletSimulator
 from qd_envs.robot.direction import DIRECTION_DIMS, DIRECTION_RANGES, PERIODS
 from qd_envs.robot.drawing import Scene
+from qd_envs.robot.elementwise import Value
 from qd_envs.robot.layout import Layout
 from qd_envs.robot.mlp import initial_weights, layer_sizes, weight_count
 from qd_envs.robot.perceptrons import mlp_network
@@ -84,8 +85,8 @@ class GauntletTask:
         evolves = controller == "neat"
         if evolves and sizes[1:-1] != (8,):
             warnings.warn("hidden_sizes has no effect unless controller is 'mlp'.", stacklevel=2)
-        self._capacity, self._sizes = (capacity, ()) if evolves else (0, sizes)
-        self._connections = connections(self._capacity)
+        self.capacity, self.sizes = (capacity, ()) if evolves else (0, sizes)
+        self._connections = connections(self.capacity)
 
         self.input_files = {}
         routes = None
@@ -128,14 +129,14 @@ class GauntletTask:
 
     def initial_solutions(self, n: int, seed: int | None = None) -> np.ndarray:
         """Returns ``(n, solution_dim)`` random controllers. NEAT's have no hidden nodes."""
-        if self._sizes:
-            return initial_weights(self._sizes, n, seed)
-        return initial_genomes(self._capacity, n, seed)
+        if self.sizes:
+            return initial_weights(self.sizes, n, seed)
+        return initial_genomes(self.capacity, n, seed)
 
     def mutate(self, parents: ArrayLike, sigma: float, rng: np.random.Generator) -> np.ndarray:
         """Returns a child of each parent: by one NEAT mutation, or for an MLP, by Gaussian noise."""
         sigma, rng = _checked_sigma(sigma), np.random.default_rng(rng)
-        if self._sizes:
+        if self.sizes:
             return rng.normal(as_solutions(parents, self.solution_dim), sigma)
         children = as_solutions(parents, self.solution_dim, np.float32).copy()
         mutate_genomes(children, *self._connections, sigma, rng)
@@ -143,7 +144,7 @@ class GauntletTask:
 
     def refine(self, parents: ArrayLike, sigma: float, rng: np.random.Generator) -> np.ndarray:
         """Returns a child of each parent that has the same topology, with Gaussian noise on every weight."""
-        if self._sizes:
+        if self.sizes:
             return self.mutate(parents, sigma, rng)
         children = as_solutions(parents, self.solution_dim, np.float32).copy()
         present = children != 0
@@ -159,9 +160,12 @@ class GauntletTask:
     def evaluation(self, paths: np.ndarray, directions: np.ndarray) -> Evaluation:
         """Describes finished episodes."""
         ends = paths[:, -2:].astype(float)
+        return Evaluation(self.closeness(ends), paths, self.measures(ends, directions))
+
+    def measures(self, ends: Value, directions: Value) -> dict[str, Value]:
+        """The measures of episodes with these end points and directions, for NumPy or JAX."""
         first = {"blend": self._blend(ends, directions)} if self._blend else {"endpoint": ends}
-        measures = first | {"direction": directions}
-        return Evaluation(self.closeness(ends), paths, measures)
+        return first | {"direction": directions}
 
     def closeness(self, points: np.ndarray) -> np.ndarray:
         """The objective at ``(n, 2)`` points: 100 at the goal, and 0 in the arena's farthest corner."""
@@ -238,7 +242,7 @@ class GauntletTask:
         return outputs
 
     def _network(self, robots: int) -> Network:
-        return mlp_network(self._sizes, robots) if self._sizes else neat_network(self._capacity)
+        return mlp_network(self.sizes, robots) if self.sizes else neat_network(self.capacity)
 
 
 def _own_course(layout: object) -> Course:

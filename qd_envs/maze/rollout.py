@@ -7,27 +7,19 @@ each finished robot to the next one in the queue. A robot that is stuck on a wal
 import numpy as np
 
 from qd_envs.maze.rules import World, step_reward
-from qd_envs.maze.simulation import (
-    WAS_STUCK,
-    act,
-    observe,
-    pad_path,
-    restart,
-    sense,
-    state_rows,
-)
+from qd_envs.maze.simulation import TICK_REWARDS, WAS_STUCK, pad_path, restart, state_rows, take_step
 from qd_envs.robot.compiling import inlined, kernel
 from qd_envs.robot.direction import measure_direction, quadrant
 from qd_envs.robot.elementwise import where
 from qd_envs.robot.kinematics import COS, SIN, X, Y
 from qd_envs.robot.lanes import WIDTH, any_lane, lane_rows, load, store
-from qd_envs.robot.policies import Network, put_policy, run_policies
+from qd_envs.robot.policies import Network, put_policy
 from qd_envs.robot.threads import claim
 
 CHUNK = 32
-# Rows of a chunk's log: the robot's tag while its episode goes on, the steps run, their reward, the last
-# step's tick rewards, and whether it will only repeat. Then x, y and the heading's quadrant before each step.
-RUNNING, STEPS, REWARD, LAST_TICKS, STEADY, HISTORY = range(6)
+# Rows of a chunk's log: the robot's tag while its episode goes on, the steps run, their reward, and whether
+# the last step will only repeat. Then x, y and the heading's quadrant before each step.
+RUNNING, STEPS, REWARD, STEADY, HISTORY = range(5)
 
 
 @inlined
@@ -49,16 +41,11 @@ def _run_chunk(
         store(log, HISTORY + 3 * step + 2, quadrant(load(state, COS), load(state, SIN)))
         # Once the bumpers have caught up with a stuck robot, every later step is the same as this one.
         store(log, STEADY, load(state, WAS_STUCK))
-        sense(world, state, keys)
-        observe(world, state, units)
-        run_policies(network, weights, units, where(running, load(log, RUNNING), 0.0))
-        left, right = load(units, len(units) - 2), load(units, len(units) - 1)
-        ticks, reached, timed_out = act(world, state, keys, left, right)
-        reward = step_reward(world, ticks, reached | timed_out)
-        store(log, LAST_TICKS, ticks)
+        tags = where(running, load(log, RUNNING), 0.0)
+        reward, ended = take_step(world, network, weights, units, state, keys, tags)
         store(log, REWARD, load(log, REWARD) + where(running, reward, 0.0))
         store(log, STEPS, load(log, STEPS) + where(running, 1.0, 0.0))
-        running = running & ~(reached | timed_out)
+        running = running & ~ended
         if not any_lane(running):
             break
     store(log, RUNNING, where(running, load(log, RUNNING), 0.0))
@@ -114,7 +101,7 @@ def run_episodes(
                 if noisy or log[STEADY, lane] < 0:
                     continue
                 # It is stuck: its last step, repeated, completes the episode.
-                ticks = np.float64(log[LAST_TICKS, lane])
+                ticks = np.float64(state[TICK_REWARDS, lane])
                 totals[lane] += (world.steps - done - 1) * step_reward(world, ticks, False)
                 totals[lane] += step_reward(world, ticks, True)
                 last = quadrants[lane, done - 1]

@@ -1,4 +1,7 @@
-"""One step of a block of robots, for kernels. ``state`` has the pose, then a row for each name below."""
+"""One step of a block of robots, for kernels and JAX. ``state`` has the pose, then the rows named below."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -6,23 +9,27 @@ from qd_envs.maze.rules import (
     World,
     bumper_sides,
     laser_reading,
+    step_reward,
     tick_reward,
     touches,
     wheel_speed,
 )
-from qd_envs.robot.compiling import inlined
+from qd_envs.robot.compiling import inlined, replaced_in_jax
 from qd_envs.robot.elementwise import Value, where
 from qd_envs.robot.geometry import cast_ray, nearest_point, ray_scale, rotate
 from qd_envs.robot.kinematics import COS, SIN, X, Y, differential_drive
-from qd_envs.robot.lanes import any_lane, broadcast, load, store
+from qd_envs.robot.lanes import any_lane, greatest, load, store
 from qd_envs.robot.noise import draw_normals, normal_rows
+from qd_envs.robot.policies import Network, run_policies
 
 TICK = SIN + 1
 # What the robot touches, as 1 or -1: any wall, and the two bumpers. Kheperax reports the bumpers one tick
 # late, so each has a second row with its value before the last move.
 STUCK, BUMPER_CW, BUMPER_CCW, WAS_STUCK, WAS_BUMPER_CW, WAS_BUMPER_CCW = range(5, 11)
+# The rewards of the latest action's ticks.
+TICK_REWARDS = 11
 # Then each laser's ray x, ray y and nearness, and last the noise: on each wheel, and on each laser.
-RAYS = 11
+RAYS = 12
 
 
 @inlined
@@ -69,16 +76,16 @@ def sense(world: World, state: np.ndarray, keys: np.ndarray) -> None:
         touch = touches(point_x, point_y, world.radius)
         if any_lane(touch):
             clockwise, anticlockwise = bumper_sides(point_x, point_y, load(state, COS), load(state, SIN))
-            store(state, STUCK, where(touch, 1.0, load(state, STUCK)))
-            store(state, BUMPER_CW, where(touch & clockwise, 1.0, load(state, BUMPER_CW)))
-            store(state, BUMPER_CCW, where(touch & anticlockwise, 1.0, load(state, BUMPER_CCW)))
+            store(state, STUCK, greatest(where(touch, 1.0, load(state, STUCK))))
+            store(state, BUMPER_CW, greatest(where(touch & clockwise, 1.0, load(state, BUMPER_CW))))
+            store(state, BUMPER_CCW, greatest(where(touch & anticlockwise, 1.0, load(state, BUMPER_CCW))))
         for laser in range(len(lasers)):
             row = RAYS + 3 * laser
             ray_x, ray_y, nearness = load(state, row), load(state, row + 1), load(state, row + 2)
-            store(state, row + 2, cast_ray(nearness, ray_x, ray_y, ax, ay, bx, by, scale))
+            store(state, row + 2, greatest(cast_ray(nearness, ray_x, ray_y, ax, ay, bx, by, scale)))
 
     if len(world.quantiles):
-        draw_normals(world.quantiles, keys, state, TICK, _noise_row(world), 2 + len(lasers))
+        draw_normals(state, world.quantiles, keys, TICK, _noise_row(world), 2 + len(lasers))
 
 
 @inlined
@@ -94,7 +101,7 @@ def observe(world: World, state: np.ndarray, observation: np.ndarray) -> None:
 
 
 @inlined
-def _move(world: World, state: np.ndarray, left_action: Value, right_action: Value) -> tuple[Value, Value]:
+def _move(world: World, state: np.ndarray, left_action: Value, right_action: Value) -> Value:
     left = wheel_speed(left_action, load(state, _noise_row(world)) * world.wheel_noise, world.max_speed)
     right = wheel_speed(right_action, load(state, _noise_row(world) + 1) * world.wheel_noise, world.max_speed)
     x, y, cos, sin = load(state, X), load(state, Y), load(state, COS), load(state, SIN)
@@ -109,20 +116,49 @@ def _move(world: World, state: np.ndarray, left_action: Value, right_action: Val
     store(state, TICK, load(state, TICK) + 1.0)
     for row in range(WAS_STUCK - STUCK):
         store(state, WAS_STUCK + row, load(state, STUCK + row))
-    return tick_reward(world, x, y, left, right)
+    reward, reached = tick_reward(world, x, y, left, right)
+    store(state, TICK_REWARDS, load(state, TICK_REWARDS) + reward)
+    return reached
+
+
+@inlined
+def _move_and_sense(state: np.ndarray, world: World, keys: np.ndarray, left: Value, right: Value) -> None:
+    _move(world, state, left, right)
+    sense(world, state, keys)
+
+
+@replaced_in_jax
+def repeat(state: np.ndarray, times: int, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    for _ in range(times):
+        function(state, *arguments)
 
 
 @inlined
 def act(world: World, state: np.ndarray, keys: np.ndarray, left: Value, right: Value) -> tuple[Value, ...]:
-    """After ``sense``, takes an action. Returns its ticks' rewards, "at the target" and "out of time"."""
-    total, repeats = broadcast(0.0), 0
-    while True:
-        reward, reached = _move(world, state, left, right)
-        total, repeats = total + reward, repeats + 1
-        if repeats == world.action_repeat:
-            break
-        sense(world, state, keys)
-    return total, reached, load(state, TICK) >= world.steps * world.action_repeat
+    """After ``sense``, takes an action. Returns its reward, "at the target" and "the episode is over"."""
+    store(state, TICK_REWARDS, 0.0)
+    repeat(state, world.action_repeat - 1, _move_and_sense, (world, keys, left, right))
+    reached = _move(world, state, left, right)
+    ended = reached | (load(state, TICK) >= world.steps * world.action_repeat)
+    return step_reward(world, load(state, TICK_REWARDS), ended), reached, ended
+
+
+@inlined
+def take_step(
+    world: World,
+    network: Network,
+    weights: np.ndarray,
+    units: np.ndarray,
+    state: np.ndarray,
+    keys: np.ndarray,
+    tags: Value,
+) -> tuple[Value, Value]:
+    """Lets each robot's policy act once. Returns the reward, and whether the episode is over."""
+    sense(world, state, keys)
+    observe(world, state, units)
+    run_policies(network, weights, units, tags)
+    reward, _, ended = act(world, state, keys, load(units, len(units) - 2), load(units, len(units) - 1))
+    return reward, ended
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Box
 
-from qd_envs.maze.rules import World, step_reward
+from qd_envs.maze.rules import World
 from qd_envs.maze.simulation import RAYS, act, observe, restart, sense, state_rows
 from qd_envs.robot.elementwise import where
 from qd_envs.robot.lanes import WIDTH, load, store
@@ -29,10 +29,8 @@ class MazeDriver(NamedTuple):
     def advance(
         self, state: np.ndarray, first: int, count: int, signals: np.ndarray, seen: np.ndarray
     ) -> None:
-        ticks, reached, timed_out = act(
-            self.world, state, self.keys[first:], load(signals, 0), load(signals, 1)
-        )
-        store(signals, REWARD, step_reward(self.world, ticks, reached | timed_out))
+        reward, reached, _ = act(self.world, state, self.keys[first:], load(signals, 0), load(signals, 1))
+        store(signals, REWARD, reward)
         store(signals, ARRIVED, where(reached, 1.0, 0.0))
         look(self, state, first, count, seen)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +31,20 @@ def method(function: Callable[..., Any]) -> Callable[..., Any]:
     def choose(record: Any, *_: Any) -> Callable[..., Any]:
         return getattr(record.instance_class, function.__name__)
 
-    overload(function, jit_options=_INLINED, strict=False)(choose)
-    return function
+    call = _method_call(function)
+    overload(call, jit_options=_INLINED, strict=False)(choose)
+    return call
+
+
+def replaced_in_jax(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like ``inlined``, but outside a kernel it calls the method of that name of its first argument."""
+    call = _method_call(function)
+    overload(call, jit_options=_INLINED, strict=False)(lambda *_: function)
+    return call
+
+
+def _method_call(function: Callable[..., Any]) -> Callable[..., Any]:
+    return wraps(function)(lambda owner, *arguments: getattr(owner, function.__name__)(*arguments))
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

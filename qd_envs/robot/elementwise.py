@@ -47,6 +47,11 @@ def rint(value: Value) -> Value:
     return namespace(value).rint(value)
 
 
+def hypot(a: Value, b: Value) -> Value:
+    """Of scalars or arrays, but not lanes."""
+    return namespace(a, b).hypot(a, b)
+
+
 def _compile_as(function: Callable[..., Value], on_scalars: Callable[..., Value], on_lanes: Any) -> None:
     def choose(*kinds: types.Type) -> Callable[..., Value] | None:
         return on_scalars if all(isinstance(kind, types.Number | types.Boolean) for kind in kinds) else None
@@ -59,6 +64,7 @@ _compile_as(where, lambda condition, yes, no: yes if condition else no, ir.IRBui
 _compile_as(mul_add, lambda a, b, c: a * b + c, llvm_function("fmuladd"))
 _compile_as(sqrt, lambda value: np.sqrt(value), llvm_function("sqrt"))
 _compile_as(rint, lambda value: np.rint(value), llvm_function("rint"))
+overload(hypot, strict=False)(lambda a, b: lambda a, b: np.hypot(a, b))
 
 
 @inlined

@@ -3,6 +3,8 @@
 ``load`` gives lanes, which take ``+ - * / abs`` and comparisons, with each other or with scalars. A
 comparison gives a mask, which takes ``& | ^ ~``. LLVM maps them to whatever vector registers the CPU has.
 Spelling the vectors out keeps the speed from resting on the auto-vectoriser's cost model.
+
+Outside a kernel, lanes are an array with a value for each robot, so the same code also runs under JAX.
 """
 
 import operator
@@ -13,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
+from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
 from qd_envs.robot.compiling import inlined
 
@@ -119,45 +121,68 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(builder.gep(data, [offset], inbounds=True), _FLOATS.as_pointer())
 
 
-@intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
-    """``load(array, index)`` reads a row of float32 ``(n, WIDTH)``, or ``WIDTH`` values of a flat array."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, values), align=4)
-
-    return (LANES(array, types.intp), emit) if _is_buffer(array) else None
+def load(rows: Any, index: int) -> Any:
+    """Reads a row of float32 ``(n, WIDTH)``, or ``WIDTH`` values of a flat array."""
+    return rows[index]
 
 
-@intrinsic
-def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """``store(array, index, value)`` writes lanes, or one scalar to every lane, where ``load`` reads."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = _widen(context, builder, value, values[2])
-        builder.store(vector, _pointer(context, builder, signature, values), align=4)
-        return context.get_dummy_value()
-
-    return (types.none(array, types.intp, value), emit) if _is_buffer(array) else None
+def store(rows: Any, index: int, value: Any) -> None:
+    """Writes lanes, or one scalar to every lane, where ``load`` reads."""
+    rows[index] = value
 
 
-@intrinsic
-def broadcast(typing: Any, value: Any) -> Any:
-    """``broadcast(scalar)`` gives lanes, to start a variable that a loop updates."""
-    return LANES(value), lambda context, builder, signature, values: _widen(
-        context, builder, value, values[0]
-    )
+def broadcast(value: Any) -> Any:
+    """Makes lanes of a scalar, to start a variable that a loop updates."""
+    return value
 
 
-@intrinsic
-def any_lane(typing: Any, mask: Any) -> Any:
-    """``any_lane(mask)`` is whether the mask holds anywhere."""
+def any_lane(mask: Any) -> bool:
+    """Whether the mask may hold anywhere. Traced code cannot tell, and so skips nothing."""
+    return True
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = ir.IntType(WIDTH)
-        return builder.icmp_unsigned("!=", builder.bitcast(values[0], bits), bits(0))
 
-    return types.boolean(MASK), emit
+def greatest(value: Any) -> Any:
+    """Lanes as they are. JAX may take many walls at once, along a first axis: then their maximum."""
+    return value.max(axis=0) if np.ndim(value) == 2 else value
+
+
+def least(value: Any) -> Any:
+    """As ``greatest``, for the minimum."""
+    return value.min(axis=0) if np.ndim(value) == 2 else value
+
+
+type_callable(load)(lambda _: lambda rows, index: LANES(rows, types.intp) if _is_buffer(rows) else None)
+type_callable(store)(
+    lambda _: lambda rows, index, value: types.none(rows, types.intp, value) if _is_buffer(rows) else None
+)
+type_callable(broadcast)(lambda _: lambda value: LANES)
+
+
+@lower_builtin(load, types.Array, types.intp)
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_pointer(context, builder, signature, values), align=4)
+
+
+@lower_builtin(store, types.Array, types.intp, types.Any)
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector = _widen(context, builder, signature.args[2], values[2])
+    builder.store(vector, _pointer(context, builder, signature, values), align=4)
+    return context.get_dummy_value()
+
+
+@lower_builtin(broadcast, types.Any)
+def _broadcast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _widen(context, builder, signature.args[0], values[0])
+
+
+def _any_bit(builder: Any, mask: Any) -> Any:
+    bits = ir.IntType(WIDTH)
+    return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+
+
+define(any_lane, types.boolean, _any_bit, 1)
+define(greatest, LANES, lambda builder, value: value, 1)
+define(least, LANES, lambda builder, value: value, 1)
 
 
 @register_jitable

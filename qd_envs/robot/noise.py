@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from qd_envs.robot.compiling import inlined, kernel
+from qd_envs.robot.compiling import inlined, kernel, replaced_in_jax
 from qd_envs.robot.lanes import WIDTH
 
 # A table that stays in the first-level cache.
@@ -46,9 +46,9 @@ def normal_rows(count: int) -> int:
     return -(-count // _DRAWS_PER_HASH) * _DRAWS_PER_HASH
 
 
-@inlined
+@replaced_in_jax
 def draw_normals(
-    quantiles: np.ndarray, keys: np.ndarray, rows: np.ndarray, tick_row: int, first_row: int, count: int
+    rows: np.ndarray, quantiles: np.ndarray, keys: np.ndarray, tick_row: int, first_row: int, count: int
 ) -> None:
     """Fills ``count`` rows of lanes with unit normals, for each lane's key and its tick in ``tick_row``."""
     for group in range(0, count, _DRAWS_PER_HASH):

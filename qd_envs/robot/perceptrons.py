@@ -22,11 +22,15 @@ def mlp_network(sizes: tuple[int, ...], robots: int) -> Network:
     # The measured crossover. Side by side, the time goes by weights, and in turn, at first by units. A few
     # robots would leave most lanes idle, so theirs comes sooner.
     if weights <= (min(8_000, 30 * sum(sizes)) if robots > WIDTH // 2 else 500):
-        return SideBySide(WIDTH, weights, sum(sizes), layers)
+        return side_by_side(sizes)
     lanes = max(1, min(WIDTH, robots, _CACHED_WEIGHTS // weights))
     rows_each, scratch_rows = _rows_to_hold(weights), _rows_to_hold(max(sizes))
     unit_rows = 2 * (sizes[0] + 1 + sizes[-1]) + 3 * scratch_rows
     return InTurn(lanes, lanes * rows_each, unit_rows, layers, rows_each, scratch_rows)
+
+
+def side_by_side(sizes: tuple[int, ...]) -> Network:
+    return SideBySide(WIDTH, weight_count(sizes), sum(sizes), np.array(sizes, np.int64))
 
 
 def _rows_to_hold(count: int) -> int:

@@ -38,7 +38,7 @@ def test_a_vmapped_rollout_gives_what_evaluate_does(options):
 
 def test_large_policies_are_scored_in_parts_and_in_order():
     task = make_task("maze", hidden_sizes=(128, 128), episode_length=10)
-    solutions = task.initial_solutions(70, seed=0)
+    solutions = task.initial_solutions(71, seed=0)
     with jax.enable_x64():
         _, _, extras = make_scoring_fn(task, "direction")(solutions, KEY)
     np.testing.assert_allclose(extras["features"], task.evaluate(solutions).features, atol=1e-4)

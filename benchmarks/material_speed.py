@@ -1,8 +1,8 @@
 """Your own material through the library and the command, at a usual size and at ten times that.
 
-    python -m benchmarks.material_speed [tables] [model_judge] [texts] [folders]
+    OMP_NUM_THREADS=1 python -m benchmarks.material_speed [tables] [model_judge] [texts] [folders]
 
-A command's time is that of a new process. `tables` needs `pip install pyversity`.
+Times are CPU seconds. A command's is that of a new process. `tables` needs `pip install pyversity`.
 """
 
 import contextlib
@@ -12,7 +12,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing import Process
@@ -22,7 +21,7 @@ import numpy as np
 
 import ribs_qdhf
 from benchmarks.markdown import print_markdown
-from benchmarks.timing import quickest, run_sections, timed
+from benchmarks.timing import cpu_timed, run_sections
 from qd_envs import Evaluation
 
 PEER_PICK = """
@@ -31,11 +30,10 @@ table = pandas.read_csv(sys.argv[1])
 features = table.drop(columns=["name", "score"]).to_numpy()
 table.iloc[pyversity.diversify(features, table["score"].to_numpy(), 50).indices].to_csv(sys.argv[2])
 """
-REPLY_SECONDS = 0.05
 
 
 def python(*arguments):
-    return timed(subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    return cpu_timed(subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
 
 def qdhf(*arguments):
@@ -49,7 +47,7 @@ def at_both_sizes(measure):
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
             results.append(dict(measure(Path(folder), scale)))
     rows = [[label, *(f"{each[label]:.3f}" for each in results)] for label in results[0]]
-    print_markdown(["Seconds", "Usual", "Ten times"], rows)
+    print_markdown(["CPU seconds", "Usual", "Ten times"], rows)
 
 
 def write_csv(file, header, rows):
@@ -73,6 +71,7 @@ def tables():
         write_csv(study := folder / "study.csv", ["reference", "closer", "farther"], triplets.tolist())
         answers = "--answers", study, "--first-item", 0
 
+        qdhf("pick", npz, "-k", 50, "--out", folder / "compiled")
         yield "`qdhf pick`, an npz file", qdhf("pick", npz, "-k", 50, "--out", folder / "a")
         yield "`qdhf pick`, a CSV", qdhf("pick", table, "-k", 50, "--out", folder / "b")
         yield "A script with pandas and pyversity, that CSV", python("-c", PEER_PICK, table, folder / "c.csv")
@@ -80,19 +79,18 @@ def tables():
             "`qdhf pick --answers`, the npz file",
             qdhf("pick", npz, "-k", 50, *answers, "--out", folder / "d"),
         )
-        yield "`read_triplets`", quickest(ribs_qdhf.read_triplets, study, features, first_item=0)
+        yield "`read_triplets`", cpu_timed(ribs_qdhf.read_triplets, study, features, first_item=0)
 
     at_both_sizes(measure)
 
 
 class StandIn(BaseHTTPRequestHandler):
-    """Answers A to every chat, after a model's pause."""
+    """Answers A to every chat, at once."""
 
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
-        time.sleep(REPLY_SECONDS)
         reply = json.dumps({"choices": [{"message": {"content": "A"}}]}).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
@@ -117,11 +115,14 @@ def model_judge():
                 )
 
             ask("A first request loads more of the client.")
-            yield "The same requests from 8 plain threads", timed(lambda: list(pool.map(ask, [*texts.T] * 2)))
+            yield (
+                "As many requests from 8 plain threads",
+                cpu_timed(lambda: list(pool.map(ask, [*texts.T] * 2))),
+            )
         with ribs_qdhf.ModelJudge("any", base_url=url, store=folder / "replies.sqlite") as judge:
             items = [{"solution": each} for each in texts]
-            yield "`ModelJudge`", timed(judge, *items)
-            yield "`ModelJudge`, from its stored replies", timed(judge, *items)
+            yield "`ModelJudge`", cpu_timed(judge, *items)
+            yield "`ModelJudge`, from its stored replies", cpu_timed(judge, *items)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
         url = f"http://127.0.0.1:{server.server_port}/v1"
@@ -179,7 +180,7 @@ def texts():
         for name in ("Numbers", "Texts", "Records"):
             spec, options = TaskSpec(f"benchmarks.material_speed:{name}"), Options(reports=False)
             run_in_folder(spec, folder / f"first {name}", settings | {"iterations": 5}, options=options)
-            yield f"A run of {name}", timed(run_in_folder, spec, folder / name, settings, options=options)
+            yield f"A run of {name}", cpu_timed(run_in_folder, spec, folder / name, settings, options=options)
 
     at_both_sizes(measure)
 
@@ -188,11 +189,11 @@ def folders():
     def measure(folder, scale):
         run, crowd = folder / "run", folder / "crowd"
         size = "--capacity", 2500 * scale, "--judgments", 1000 * scale
-        yield "`qdhf run arm`", qdhf("run", "arm", *size, "--out", run)
+        qdhf("run", "arm", *size, "--out", run)
         yield "`qdhf resume`, for one more iteration", qdhf("resume", run, "--iterations", 1001)
-        yield "`load_archive`", quickest(ribs_qdhf.load_archive, run)
+        yield "`load_archive`", cpu_timed(ribs_qdhf.load_archive, run)
         archive = ribs_qdhf.load_archive(run).archive
-        yield "`export_measure`", quickest(ribs_qdhf.export_measure, folder / "measure.npz", archive)
+        yield "`export_measure`", cpu_timed(ribs_qdhf.export_measure, folder / "measure.npz", archive)
         yield "`qdhf gallery --export`", qdhf("gallery", run, "--export", folder / "gallery.html")
         yield "`qdhf crowd export`", qdhf("crowd", "export", run, crowd, "--count", 200 * scale)
         with open(crowd / "triplets.csv", encoding="utf-8-sig") as file:

@@ -49,7 +49,7 @@ def peers():
             "fpsample": partial(fpsample.fps_sampling, features, k),
             "divsel": partial(divsel.gist_select, features, objective, k=k, diameter="approx"),
         }
-        too_slow = ["divsel"] * (count > 10**5)  # It takes minutes.
+        too_slow = ["fpsample", "divsel"] * (count > 10**5)  # They take half a minute, and minutes.
         times = {name: seconds(way, count < 10**6) for name, way in ways.items() if name not in too_slow}
         ratio = min(list(times.values())[2:]) / times["pick"]
         rows.append(

@@ -15,6 +15,13 @@ def timed(function, *arguments, **options):
     return time.perf_counter() - start
 
 
+def cpu_timed(function, *arguments, **options):
+    """The CPU seconds of one call, with those of the processes that it waits for."""
+    start = time.process_time() + sum(os.times()[2:4])
+    function(*arguments, **options)
+    return time.process_time() + sum(os.times()[2:4]) - start
+
+
 def quickest(function, *arguments, repeats=5, **options):
     """The least of several calls, for long ones."""
     return min(timed(function, *arguments, **options) for _ in range(repeats))

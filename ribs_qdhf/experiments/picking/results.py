@@ -56,6 +56,9 @@ def write_picks(
         )
     with atomic_write(folder / TABLE) as file:
         file.write(spreadsheet([_table_row(material, row) for row in rows.tolist()]))
+    for row in rows[:_PRINTED]:  # Before the advice, which can take longer than the pick.
+        words = "".join(filter(str.isprintable, " ".join(material.label(row).split())))
+        console.print(f"{items.objective[row]:10.4g}  " * (material.score is not None) + words[:90])
     scores = {
         "evaluations": material.count,
         "judgments": learner.asked if learner else 0,
@@ -65,9 +68,6 @@ def write_picks(
     }
     learned = _report_learning(manifest, lesson, learner, console) if learner else {}
     files.write_results(folder, elites, [scores], scores | {"settings": asdict(manifest.settings)} | learned)
-    for row in rows[:_PRINTED]:
-        words = "".join(filter(str.isprintable, " ".join(material.label(row).split())))
-        console.print(f"{items.objective[row]:10.4g}  " * (material.score is not None) + words[:90])
     console.print(f"Wrote {len(rows):,} picks to {folder / TABLE}. See them with: qdhf gallery {folder}")
     return elites
 

@@ -1,4 +1,7 @@
+import os
 import pydoc
+import re
+import shutil
 import subprocess
 import sys
 
@@ -93,3 +96,31 @@ def test_help_does_not_spell_out_numpys_type_aliases(pytestconfig):
 def test_a_gallery_loads_no_learner():
     result = python("import sys; from ribs_qdhf import Gallery; print('sklearn' in sys.modules)")
     assert result.stdout.split() == ["False"], result.stderr
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    """A file stands where each folder would be made, which stops root too."""
+    for package in (qd_envs, ribs_qdhf):
+        copy = tmp_path / package.__name__
+        shutil.copytree(package.__path__[0], copy, ignore=shutil.ignore_patterns("__pycache__"))
+        for source in list(copy.rglob("__init__.py")):
+            source.with_name("__pycache__").touch()
+    (tmp_path / "home").touch()
+    folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "home"))
+    with_kernels = [
+        ".".join(path.relative_to(tmp_path).with_suffix("").parts)
+        for path in tmp_path.rglob("*.py")
+        if re.search(r"^@(numba\.)?(njit|kernel|compiled)", path.read_text(), re.MULTILINE)
+    ]
+    code = (
+        f"import {', '.join(with_kernels)}; task = qd_envs.make_task('maze')\n"
+        "print(qd_envs.__file__, task.noise_keys(task.initial_solutions(1, 0))[0])"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | folders, text=True
+    )
+    task = qd_envs.make_task("maze")
+    assert printed.split() == [
+        str(tmp_path / "qd_envs/__init__.py"),
+        str(task.noise_keys(task.initial_solutions(1, 0))[0]),
+    ]

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any
@@ -51,11 +52,17 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles ``function`` on first use, caches it on disk, and runs it without the GIL."""
     # Numba only watches the kernel's own file. It names cache files after the qualified name, so a digest
     # there makes an edit to an inlined function in another file miss the cache.
-    function.__qualname__ += f"_{_package_digest()}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    function.__qualname__ += f"_{_digest(function.__module__.split('.')[1])}"
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    # With a read-only install and no writable home there is no cache, and each process compiles anew.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return dispatcher
 
 
 @cache
-def _package_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].glob("*/*.py"))
+def _digest(package: str) -> str:
+    """Of the sources that this package's kernels can inline. The shared ones take any robot's methods."""
+    folders = ["robot", *(["gauntlet", "maze"] if package == "robot" else [package])]
+    sources = sorted(path for name in folders for path in (Path(__file__).parents[1] / name).glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

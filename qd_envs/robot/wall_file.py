@@ -47,13 +47,18 @@ def _parse(text: str) -> Layout:
     legs: list[list[float]] = []
     settings: dict[str, list[float]] = {}
     header: list[str] = []
+    fences = 0
     for number, line in enumerate(lines, start=1):
+        if _FENCE.fullmatch(line):
+            fences += 1
+            continue
+        may_be_prose = not (walls or settings or header) or (fences > 0 and fences % 2 == 0)
         try:
             keyword, row = _split(line)
             cells = _trimmed(row)
             if _is_header(cells):
                 header = _header(row)
-            elif not (cells or keyword) or (not (walls or settings or header) and _is_title(cells)):
+            elif not (cells or keyword) or (may_be_prose and _is_title(cells)):
                 continue
             elif keyword is None:
                 walls.append(_numbers("wall", _by_header(header, row) if header else cells))
@@ -76,7 +81,7 @@ def _parse(text: str) -> Layout:
 
 def _split(line: str) -> tuple[str | None, list[str]]:
     """Returns a line's keyword, if it has one, and its other cells."""
-    line = "" if _FENCE.fullmatch(line) else line.lower().replace("−", "-")
+    line = line.lower().replace("−", "-")
     # NumPy's savetxt writes its header as a comment.
     is_header = sorted(re.findall(r"\w+", line)) == sorted(_COLUMNS)
     line = line.lstrip("# ") if is_header else _COMMENT.sub("", line)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from ribs_qdhf.compiling import compiled
 from ribs_qdhf.validation import check_array
 
 _BLOCK = 64  # Loops over whole blocks leave the vectoriser no remainder.
@@ -19,7 +19,7 @@ def first_best_per_cell(cells: np.ndarray, objective: np.ndarray) -> np.ndarray:
     return _first_best(keys, objective.astype(float, copy=False))
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _first_best(keys: np.ndarray, objective: np.ndarray) -> np.ndarray:
     best, count = np.empty(len(keys), np.int64), 0
     for at in range(len(keys)):
@@ -31,7 +31,7 @@ def _first_best(keys: np.ndarray, objective: np.ndarray) -> np.ndarray:
     return best[:count]
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _fronts(levels: np.ndarray, sums: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Whatever dominates a row has a larger sum of levels, so it is earlier in ``order``."""
     size = -(-len(order) // _BLOCK) * _BLOCK
@@ -59,7 +59,7 @@ def _fronts(levels: np.ndarray, sums: np.ndarray, order: np.ndarray) -> np.ndarr
     return fronts
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _levels(columns: np.ndarray, orders: np.ndarray) -> np.ndarray:
     """Numbers each column's distinct values from the lowest."""
     levels = np.zeros(columns.shape, np.int32)

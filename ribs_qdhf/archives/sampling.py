@@ -1,7 +1,8 @@
 """Drawing parents by weight."""
 
 import numpy as np
-from numba import njit
+
+from ribs_qdhf.compiling import compiled
 
 _BEST_SHARE = 0.2  # Of the elites.
 _BEST_PARENTS = 0.2  # The share of parents drawn from those alone.
@@ -37,7 +38,7 @@ def parent_chances(room: np.ndarray, draws: np.ndarray, objective: np.ndarray) -
     return _parent_chances(room, most_room, draws, objective, _at_share(objective, 1 - _BEST_SHARE))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def _parent_chances(
     room: np.ndarray, most_room: float, draws: np.ndarray, objective: np.ndarray, best_from: float
 ) -> np.ndarray:

@@ -1,8 +1,8 @@
 """The QDHF paper's learner."""
 
 import numpy as np
-from numba import njit
 
+from ribs_qdhf.compiling import compiled
 from ribs_qdhf.measures.base import LinearModel
 from ribs_qdhf.measures.likelihood import Answers
 
@@ -57,7 +57,7 @@ class HingeTripletMeasure(LinearModel):
         self.projection_ = axes.T
 
 
-@njit(cache=True)
+@compiled()
 def _adam_epoch(
     axes: np.ndarray,
     moments: np.ndarray,

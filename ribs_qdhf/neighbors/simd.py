@@ -11,6 +11,8 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ribs_qdhf.compiling import compiled
+
 BLOCK = 64
 LIST_STEP = 16
 
@@ -22,7 +24,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compiles ``function`` on first use, and caches it on disk."""
     # Numba watches only a kernel's own file. It names the cache after this, so edits to the others count too.
     function.__qualname__ += f"_{_DIGEST:08x}"
-    return njit(cache=True, nogil=True, error_model="numpy")(function)
+    return compiled(nogil=True, error_model="numpy")(function)
 
 
 # Numba's atomic reference counts would cost more than the work in these. So none may return an array.

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
+
+from ribs_qdhf.compiling import compiled
 
 Ties = Callable[[], list[np.ndarray]]
 """Gives arrays that rank equally good copies, as for ``np.lexsort``. It is called only if there are any."""
@@ -38,7 +39,7 @@ def _salts(columns: int) -> np.ndarray:
     return np.random.PCG64(0).random_raw(columns) | np.uint64(1)
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _hashes(points: np.ndarray, salts: np.ndarray) -> tuple[np.ndarray, int]:
     """Also the first row that is not finite, or -1, which saves a pass."""
     keys = np.empty(len(points), np.uint64)

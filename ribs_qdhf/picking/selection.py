@@ -6,7 +6,8 @@ second reaches for the far corners. A greedy pass makes a start and a shortlist,
 """
 
 import numpy as np
-from numba import njit
+
+from ribs_qdhf.compiling import compiled
 
 _SAMPLE = 128  # Pairs, from which the typical distance is taken.
 _QUARTILE_SPAN = 1.35  # In standard deviations of a normal distribution.
@@ -65,7 +66,7 @@ def _log_distances(points: np.ndarray) -> np.ndarray:
     return np.multiply(np.log(squares, out=squares), 0.5, out=squares)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@compiled(nogil=True, fastmath={"reassoc"})
 def _sampled_gaps(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     gaps = np.empty(_SAMPLE)
     for pair in range(_SAMPLE):
@@ -77,7 +78,7 @@ def _sampled_gaps(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return gaps
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, _nrt=False)
+@compiled(nogil=True, fastmath={"reassoc", "contract"}, _nrt=False)
 def _four_squares(
     points: np.ndarray, row: int, scale: np.floating, others: np.ndarray, first: int, end: int
 ) -> tuple:
@@ -93,7 +94,7 @@ def _four_squares(
     return a, b, c, d
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _all_squares(points: np.ndarray) -> np.ndarray:
     """Unlike a matrix product, this keeps near-copies' distances exact, and it is no slower."""
     count, one = len(points), points.dtype.type(1)
@@ -107,7 +108,7 @@ def _all_squares(points: np.ndarray) -> np.ndarray:
     return squares
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _greedy(
     points: np.ndarray, rows: np.ndarray, merit: np.ndarray, first: int, k: int, size: int, scale: np.floating
 ) -> np.ndarray:
@@ -149,7 +150,7 @@ def _greedy(
     return taken
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _swapped(logs: np.ndarray, merit: np.ndarray, k: int) -> np.ndarray:
     """Starts from the first ``k`` points, and lets each other one replace a pick if that raises the sum."""
     picks, is_picked = np.arange(k), np.arange(len(merit)) < k

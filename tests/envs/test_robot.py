@@ -101,6 +101,9 @@ def test_the_disk_cache_is_used_and_notices_an_edit_in_another_file(tmp_path):
         ).split()
 
     assert run() == ["1.0", "0"]
+    for unrelated in ("arm/task.py", "gym/base.py", "lsi/task.py"):
+        with (tmp_path / "qd_envs" / unrelated).open("a") as file:
+            file.write("# An edit.\n")
     assert run() == ["1.0", "1"]
     source = tmp_path / "qd_envs/robot/elementwise.py"
     source.write_text(source.read_text().replace("_TANH_SATURATION = 9.0", "_TANH_SATURATION = 1.00"))

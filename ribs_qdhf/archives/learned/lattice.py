@@ -1,7 +1,8 @@
 """Endless lattices over learned measures, with cells in proportion to how far the elites spread."""
 
 import numpy as np
-from numba import njit
+
+from ribs_qdhf.compiling import compiled
 
 _EXTENT = 3.5  # The elites span about this many standard deviations.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -20,7 +21,7 @@ def cell_keys(measures: np.ndarray, width: float) -> np.ndarray:
     return _cell_keys(np.ascontiguousarray(measures.T, np.float32), float(width))
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _cell_keys(by_axis: np.ndarray, width: float) -> np.ndarray:
     keys = np.ones(by_axis.shape[1], np.uint64)
     for axis in range(len(by_axis)):
@@ -41,7 +42,7 @@ def best_per_cell(measures: np.ndarray, objective: np.ndarray, width: float) -> 
     return _best_per_key(cell_keys(measures, width), objective.astype(float, copy=False))
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _best_per_key(keys: np.ndarray, objective: np.ndarray) -> np.ndarray:
     """A hash table, as this runs for every batch of parents and a sort would cost several times as much."""
     bits = int(np.log2(len(keys) + 1)) + 2

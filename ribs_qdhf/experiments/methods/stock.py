@@ -3,11 +3,11 @@
 import math
 from functools import lru_cache
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from ribs.archives import CVTArchive, DNSArchive, k_means_centroids
 
+from ribs_qdhf.compiling import compiled
 from ribs_qdhf.experiments.methods.parts import Method, Parts
 from ribs_qdhf.experiments.methods.search import Search
 from ribs_qdhf.experiments.tasks import grid_shape
@@ -34,7 +34,7 @@ class QuickDNSArchive(DNSArchive):
         return scores
 
 
-@numba.njit(cache=True)
+@compiled()
 def _mean_to_nearest(axes: np.ndarray, rivals: np.ndarray, k: int) -> np.ndarray:
     """For each column, the mean distance to the ``k`` nearest others among the first ``rivals[column]``."""
     means, squares, nearest = np.empty(len(rivals)), np.empty(len(rivals)), np.empty(k)

@@ -32,6 +32,8 @@ def load(tmp_path, content):
         CLEAN.replace(",", ",\t"),
         ",x1,y1,x2,y2,note\n0,0.5,0,0.5,1.25,a; b\n1,-1,1.5,1,1.5,\n" + CLEAN.split("\n", 3)[3],
         "# x1 x2 y1 y2\n0.5 0.5 0 1.25\n-1 1 1.5 1.5\n" + CLEAN.split("\n", 3)[3],
+        f"Here is the maze:\n\n```csv\n{CLEAN}```\n\nSave it as a file.",
+        f"~~~\n{CLEAN}~~~\n",
         "Walls of maze 2\nTarget practice\n\n" + CLEAN,
         "X1,X2,Y1,Y2\n0.5,0.5,0,1.25\n-1,1,1.5,1.5\n" + CLEAN.split("\n", 3)[3],
     ],

@@ -1,6 +1,6 @@
 """The plugin's speed and memory, against stock pyribs in the same run.
 
-Run `python -m benchmarks.core_speed` in the checkout, on an idle machine.
+Run `python -m benchmarks.core_speed [processes] [whole_runs]` in the checkout, on an idle machine.
 """
 
 import subprocess
@@ -16,12 +16,9 @@ from ribs.schedulers import Scheduler
 import qd_envs
 import ribs_qdhf
 from benchmarks.markdown import print_markdown
-from benchmarks.timing import quickest
+from benchmarks.timing import quickest, run_sections
 
 ARM = qd_envs.make_task("arm")
-# So that stock pyribs is not charged for a torch that happens to be installed.
-IMPORT_PYRIBS = "from ribs_qdhf.experiments.cli.startup import load_pyribs_lightly; load_pyribs_lightly()"
-STOCK_PROCESS = f"{IMPORT_PYRIBS}; from benchmarks.core_speed import stock_run; stock_run()"
 # A child's peak memory starts from its parent's, so the parent must be small.
 LAUNCHER = (
     "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]);"
@@ -88,21 +85,22 @@ def whole_runs():
 
 def processes():
     jobs = {
-        "`import ribs`, as the command does it": lambda: process("-c", IMPORT_PYRIBS),
         "`import qd_envs, ribs_qdhf`": lambda: process("-c", "import qd_envs, ribs_qdhf"),
         "`qdhf --help`": lambda: process("-m", "ribs_qdhf.experiments", "--help"),
-        "Stock MAP-Elites on the arm, no output": lambda: process("-c", STOCK_PROCESS),
+        "Stock MAP-Elites on the arm, no output": lambda: process("-m", "benchmarks.stock_arm"),
         "`qdhf run arm`": lambda: command("run", "arm"),
         "`qdhf run arm --iterations 10000`": lambda: command("run", "arm", "--iterations", 10_000),
         "`qdhf run maze`": lambda: command("run", "maze"),
     }
-    results = {name: min(job(), job()) for name, job in jobs.items()}
+    # In turns, so that a busy moment costs each alike.
+    turns = [[job() for job in jobs.values()] for _ in range(3)]
+    results = dict(zip(jobs, map(min, *turns), strict=True))
+    stock = results["Stock MAP-Elites on the arm, no output"][0]
     print_markdown(
-        ["New process", "Time", "Peak memory"],
-        [[name, f"{took:.2f} s", f"{memory:.0f} MB"] for name, (took, memory) in results.items()],
+        ["New process", "Time", "Over stock", "Peak memory"],
+        [[name, f"{s:.2f} s", f"{s / stock:.2f}×", f"{mb:.0f} MB"] for name, (s, mb) in results.items()],
     )
 
 
 if __name__ == "__main__":
-    processes()
-    whole_runs()
+    run_sections(__doc__, processes, whole_runs)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 
 from ribs_qdhf.archives.hand_made.novelty import MAX_NEIGHBORS, in_unit_ranges
 from ribs_qdhf.neighbors import PointTree
@@ -84,4 +83,6 @@ def estimate_alignment(
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    from scipy.stats import rankdata  # Slow to import.
+
     return rankdata(values) - (len(values) + 1) / 2

@@ -43,6 +43,19 @@ def test_extras_are_not_loaded(code, loaded, tmp_path):
     assert result.stdout.splitlines()[-1:] == [str(loaded)], result.stderr
 
 
+@pytest.mark.parametrize(
+    ("method", "loaded"),
+    [("qdhf", []), ("map-elites", ["numpy_groupies"]), ("cvt-map-elites", ["scipy.stats", "sklearn"])],
+)
+def test_the_command_loads_slow_libraries_only_for_a_method_that_calls_them(method, loaded, tmp_path):
+    command = ["run", "arm", "--method", method, "--iterations", "8", "--dims", "8x8", "--out", str(tmp_path)]
+    result = python(
+        f"from ribs_qdhf.experiments.cli import app; app({command}, standalone_mode=False); import sys; "
+        "print([name for name in ['numpy_groupies', 'scipy.stats', 'sklearn'] if name in sys.modules])"
+    )
+    assert result.stdout.splitlines()[-1:] == [str(loaded)], result.stderr
+
+
 def test_a_missing_extra_names_the_install_command():
     uses = {
         "torch": "ribs_qdhf.TorchTripletMeasure",

@@ -7,9 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from scipy.stats import binomtest
-
 from ribs_qdhf.answers.notes import NAME, NOTES_TABLE, NotedDatabase, labels
+from ribs_qdhf.feedback.advice import wilson_interval
 
 Vote = Literal["a", "b", "neither"]
 Counts = defaultdict[str, Counter[Vote]]
@@ -36,8 +35,7 @@ class Tally:
         """From the numbers of votes."""
         if not a + b:
             return cls(0, 0, neither, None, None)
-        low, high = binomtest(a, a + b).proportion_ci(method="wilson")
-        return cls(a, b, neither, a / (a + b), (float(low), float(high)))
+        return cls(a, b, neither, a / (a + b), wilson_interval(a, a + b))
 
 
 class VoteStore(NotedDatabase):

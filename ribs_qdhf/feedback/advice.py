@@ -2,10 +2,10 @@
 
 import copy
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
-from scipy.stats import binomtest
 
 from ribs_qdhf.feedback.judges import FIRST
 from ribs_qdhf.feedback.judgments import Judgments
@@ -175,7 +175,15 @@ def _hits(margins: np.ndarray) -> np.ndarray:
 
 
 def _interval(share: float, tested: int) -> tuple[float, float]:
-    """Wilson's. The folds' fits also differ from the measure, so the answers count for less."""
+    """The folds' fits also differ from the measure, so the answers count for less."""
     worth = int(0.7 * tested)
-    low, high = binomtest(round(share * worth), worth).proportion_ci(method="wilson")
+    low, high = wilson_interval(round(share * worth), worth)
     return float(min(low, share)), float(max(high, share))
+
+
+def wilson_interval(hits: int, tries: int) -> tuple[float, float]:
+    """The 95% interval for a share. SciPy's is in a module that is slow to import."""
+    z2 = NormalDist().inv_cdf(0.975) ** 2
+    centre, reach = hits + z2 / 2, (z2 * (hits * (tries - hits) / tries + z2 / 4)) ** 0.5
+    low, high = (centre - reach) / (tries + z2), (centre + reach) / (tries + z2)
+    return low if hits else 0.0, high if hits < tries else 1.0

@@ -4,8 +4,6 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPRegressor
 
 from ribs_qdhf.measures.base import StandardizedModel
 from ribs_qdhf.measures.likelihood import Answers
@@ -39,6 +37,9 @@ class AutoencoderMeasure(StandardizedModel):
         self.steps = steps
 
     def _fit(self, standard: np.ndarray, answers: Answers) -> None:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.neural_network import MLPRegressor  # Slow to import.
+
         batch_size = min(64, len(standard))
         network = MLPRegressor(
             hidden_layer_sizes=(*self.hidden, self.measure_dim, *self.hidden[::-1]),

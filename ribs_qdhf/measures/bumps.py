@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.cluster import kmeans_plusplus
 
+from ribs_qdhf.measures.first_guesses import scattered_rows
 from ribs_qdhf.rows import State
 
 _MIN_FEATURES = 4
@@ -47,7 +47,7 @@ class Bumps:
 
         across = np.sqrt(relevance) / np.sqrt(relevance).sum()
         count = min(_JOINT_BUMPS, len(items))
-        _, chosen = kmeans_plusplus(items * np.sqrt(across), count, random_state=0, n_local_trials=1)
+        chosen = scattered_rows(items * np.sqrt(across), count)
 
         centres = np.concatenate([np.tile(knots, (len(columns), 1)), items[chosen]])
         sharpness = np.concatenate([np.repeat(along, _KNOTS, axis=0), np.tile(across, (count, 1))])

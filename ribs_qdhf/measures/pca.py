@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.linalg import eigh
-from sklearn.utils.extmath import randomized_svd
 
 from ribs_qdhf.measures.base import LinearModel
 from ribs_qdhf.measures.likelihood import Answers
@@ -13,6 +12,8 @@ _NARROW = 64  # Past this many features, single precision saves time that matter
 
 def principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
     """Returns the ``(columns, count)`` leading axes. Those past the rank of the data are zero."""
+    from sklearn.utils.extmath import randomized_svd  # Slow to import.
+
     _, strengths, axes = randomized_svd(centred, count, n_iter=7, random_state=0)
     padded = np.zeros((centred.shape[1], count))
     padded[:, : len(axes)] = axes.T * (strengths > 1e-9 * strengths[0])

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
-from sklearn.linear_model import Ridge
 
+from ribs_qdhf.measures.first_guesses import ridge
 from ribs_qdhf.measures.laplace import Laplace
 from ribs_qdhf.measures.likelihood import Answers, Habits, Terms
 from ribs_qdhf.measures.pca import with_steady_signs
@@ -124,9 +124,7 @@ class TripletProblem:
             leading = eigh(farther.T @ farther - closer.T @ closer, subset_by_index=largest)[1][:, ::-1]
             leading = with_steady_signs(leading)
         else:
-            leading = (
-                Ridge(0.01 * len(inputs)).fit(inputs, near[self._items]).coef_.reshape(measure_dim, -1).T
-            )
+            leading = ridge(inputs, near[self._items], 0.01 * len(inputs))
         spread = (inputs @ leading).std(axis=0)
         start = np.zeros((width, measure_dim))
         start[screened, : len(spread)] = (

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
-from sklearn.neighbors import NearestNeighbors
 
 _MOST_AXES_FOR_A_TREE = 10  # With more, matrix products are quicker.
 
@@ -21,6 +20,8 @@ class PointTree:
         """The distances to each query's nearest points, and their numbers, as ``KDTree.query`` gives them."""
         if self._tree is not None or np.max(ranks) > len(self._points) or not len(queries):
             return (self._tree or KDTree(self._points)).query(queries, ranks)
+        from sklearn.neighbors import NearestNeighbors  # Slow to import.
+
         centre = self._points.mean(axis=0, dtype=float)  # Products lose small distances far from the origin.
         search = NearestNeighbors(algorithm="brute").fit(self._points - centre)
         columns = np.subtract(ranks, 1) if np.ndim(ranks) or ranks == 1 else slice(None)

@@ -16,8 +16,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
-from sklearn import neighbors
-from sklearn.utils import all_estimators
 
 from ribs_qdhf.measures.base import MeasureModel
 from ribs_qdhf.storage.declarations import (
@@ -107,6 +105,8 @@ class Reader:
             case {"$tree": points}:
                 return KDTree(decode(points))
             case {"$sklearn_tree": points}:
+                from sklearn import neighbors  # Slow to import.
+
                 return neighbors.KDTree(decode(points))
             case {"$sparse": [name, [rows, columns], *entries]} if max(rows, columns) <= MAX_CELLS:
                 values, *at = map(decode, entries)
@@ -214,6 +214,8 @@ class Reader:
         """The class of a helper that a user's object makes as it goes, such as a fitted estimator."""
         from_sklearn = bool(self._modules) and str(module).startswith("sklearn.")
         if from_sklearn and module not in sys.modules:
+            from sklearn.utils import all_estimators  # Slow to import.
+
             all_estimators()  # It loads them all, so that the file does not choose what is imported.
         kind = vars(sys.modules[module]).get(name) if from_sklearn or module in self._modules else None
         hooks = ["__del__", "load_state_dict"] + ["__setstate__"] * (not from_sklearn)

@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import distance
+from scipy.stats import binomtest
 
 from ribs_qdhf import DistanceJudge, Judgments, NoisyJudge, TripletMeasure, advise
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
+from ribs_qdhf.feedback.advice import wilson_interval
 from ribs_qdhf.feedback.triplet_choice import TripletDeck, most_informative
 
 
@@ -142,3 +144,9 @@ def test_advice_describes_the_runs_own_measure(arm, agreement):
         run = Run(arm.task, settings).finish()
         low, high = run.search.scheduler.advice().interval
         assert low < agreement(*run.archive.data(["measures", "endpoint"], "tuple")) < high
+
+
+@pytest.mark.parametrize(("hits", "tries"), [(0, 1), (1, 1), (0, 14), (5, 14), (14, 14), (699, 700)])
+def test_the_wilson_interval_is_scipys(hits, tries):
+    expected = binomtest(hits, tries).proportion_ci(method="wilson")
+    assert wilson_interval(hits, tries) == pytest.approx(tuple(expected), abs=1e-12)

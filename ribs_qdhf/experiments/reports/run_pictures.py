@@ -35,9 +35,7 @@ def archive_figure(run: Run) -> Figure:
     learned = run.search.learning.learned_archive if run.search.learning else None
     grids = {"Final elites": run.archive_solutions(), "All solutions": run.all_solutions} if run.truth else {}
     panels = max(1, (learned is not None) + len(grids))
-    figure = Figure(figsize=(4.6 * panels + 1, 4.4), layout="constrained")
-    figure.get_layout_engine().set(wspace=0.06)  # type: ignore[union-attr, call-arg]
-    axes = list(figure.subplots(1, panels, squeeze=False)[0])
+    figure, axes = _panels(panels, 3.8, 3.8, spare=1.1)
     objective = run.archive.data("objective")
     # A few very poor elites would otherwise flatten the colours of all the rest.
     colours = {"cmap": "magma", "vmin": np.quantile(objective, 0.02), "vmax": objective.max()}
@@ -54,8 +52,18 @@ def archive_figure(run: Run) -> Figure:
         shown = _draw_grid(ax, grid, colours)
         run.task.draw_background(ax)
         ax.set_title(f"{title}, by {run.truth}: QD score {grid.scores()['qd_score']:.1f}", parse_math=False)
-    figure.colorbar(shown, ax=axes, label="objective", shrink=0.85, extend="min")
+    bar = axes[-1].inset_axes((1.06, 0.05, 0.04, 0.9))
+    figure.colorbar(shown, cax=bar, label="objective", extend="min")
     return figure
+
+
+def _panels(count: int, width: float, height: float, spare: float = 0) -> tuple[Figure, list[Axes]]:
+    """A row of axes of this size in inches. Their margins are fixed, as a layout engine doubles the time."""
+    left, right, bottom, top = 0.95, 0.25 + spare, 0.55, 0.35
+    across, up = count * (left + width) + right, bottom + height + top
+    figure = Figure(figsize=(across, up))
+    edges = [(left + panel * (left + width)) / across for panel in range(count)]
+    return figure, [figure.add_axes((edge, bottom / up, width / across, height / up)) for edge in edges]
 
 
 def _draw_grid(ax: Axes, grid: ScoreGrid, colours: dict[str, Any]) -> Any:
@@ -68,7 +76,7 @@ def _draw_grid(ax: Axes, grid: ScoreGrid, colours: dict[str, Any]) -> Any:
 
 def scores_figure(run: Run) -> Figure:
     """The scores over time, with the fits marked."""
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    figure, axes = _panels(2, 4.2, 3.0)
     panels = {
         "objective of the elites": {"mean": "mean_objective", "best": "max_objective"},
         "elites": {"elites": "elites"},
@@ -79,7 +87,7 @@ def scores_figure(run: Run) -> Figure:
             for title, score in (("QD score", "qd_score"), ("coverage (%)", "coverage"))
         }
     iterations = [row["iteration"] for row in run.metrics]
-    for ax, (title, lines) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+    for ax, (title, lines) in zip(axes, panels.items(), strict=True):
         for label, column in lines.items():
             values = [row.get(column) for row in run.metrics]
             ax.plot(iterations, values, label=label, marker="." * (len(values) < 20))

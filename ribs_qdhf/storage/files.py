@@ -35,6 +35,15 @@ def as_storage_error(path: str | os.PathLike[str]) -> Iterator[None]:
         raise StorageError(f"{path} is damaged, or does not fit what reads it: {cause}") from error
 
 
+def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
+    """Writes an npz file atomically, without pickling."""
+    for name, array in arrays.items():
+        if np.asarray(array).dtype.hasobject:
+            raise ValueError(f"Cannot save {name!r}, as it holds Python objects.")
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
 @contextmanager
 def open_arrays(path: str | os.PathLike[str]) -> Iterator[Mapping[str, np.ndarray]]:
     """Opens an npz file without unpickling, inside :func:`as_storage_error`."""

@@ -10,7 +10,7 @@ from ribs_qdhf.measures.hinge import HingeTripletMeasure
 from ribs_qdhf.measures.pca import PCAMeasure
 from ribs_qdhf.measures.triplet import TripletMeasure
 from ribs_qdhf.rows import Rows, State
-from ribs_qdhf.storage.files import atomic_write
+from ribs_qdhf.storage.files import write_arrays
 
 FILE_NAME = "measure.npz"
 _MODELS = (TripletMeasure, HingeTripletMeasure, PCAMeasure, AutoencoderMeasure)
@@ -46,8 +46,7 @@ def export_measure(
     if features is not None and len(features):
         measures = measure(features)
         arrays["ranges"] = np.column_stack([measures.min(axis=0), measures.max(axis=0)])
-    with atomic_write(path) as file:
-        np.savez(file, allow_pickle=False, **{name: np.array(each, float) for name, each in arrays.items()})
+    write_arrays(path, {name: np.array(each, float) for name, each in arrays.items()})
 
 
 def can_export(source: Any) -> bool:

@@ -12,9 +12,9 @@ from ribs_qdhf.storage.files import (
     FORMAT_VERSION,
     MAX_BYTES,
     StorageError,
-    atomic_write,
     check_version,
     open_arrays,
+    write_arrays,
 )
 from ribs_qdhf.storage.reader import NotBuiltError, Reader
 from ribs_qdhf.storage.writer import Writer
@@ -56,8 +56,7 @@ class Snapshot:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes it atomically."""
         header = np.frombuffer(json.dumps(self.header).encode(), np.uint8)
-        with atomic_write(path) as file:
-            np.savez(file, allow_pickle=False, header=header, **self.arrays)
+        write_arrays(path, {"header": header, **self.arrays})
 
 
 def load_snapshot(

@@ -4,8 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ribs_qdhf.answers import store
 from ribs_qdhf.rows import Rows
 from ribs_qdhf.storage.files import (
@@ -13,9 +11,9 @@ from ribs_qdhf.storage.files import (
     FORMAT_VERSION,
     StorageError,
     as_storage_error,
-    atomic_write,
     check_version,
     open_arrays,
+    write_arrays,
     write_json,
     write_text,
 )
@@ -66,8 +64,7 @@ def read_elites(folder: Path) -> Rows:
 
 def write_results(folder: Path, elites: Rows, metrics: list[dict[str, Any]], summary: dict[str, Any]) -> None:
     """Writes the elites and the metrics, and last the summary, which marks the run as finished."""
-    with atomic_write(folder / ELITES) as file:
-        np.savez(file, allow_pickle=False, **packed(elites))
+    write_arrays(folder / ELITES, packed(elites))
     write_csv(folder / METRICS, metrics)
     write_json(folder / SUMMARY, {"format_version": FORMAT_VERSION, **summary})
 

@@ -16,7 +16,7 @@ from rich.progress import track
 from ribs_qdhf.experiments.picking.material import Material
 from ribs_qdhf.experiments.picture_files import open_picture
 from ribs_qdhf.extras import needs_extra
-from ribs_qdhf.storage.files import atomic_write, open_arrays, to_json
+from ribs_qdhf.storage.files import open_arrays, to_json, write_arrays
 
 FEATURES = "features.npz"
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -76,8 +76,7 @@ def embedded(
         found = _in_batches(
             embed, list(chosen.values()), _TEXTS_AT_ONCE if of_text else _IMAGES_AT_ONCE, console
         )
-    with atomic_write(folders[0] / FEATURES) as file:
-        np.savez(file, allow_pickle=False, work=work, **found)
+    write_arrays(folders[0] / FEATURES, {"work": work, **found})
     places = {key: place for place, key in enumerate(chosen)}
     rows = np.array([places[key] for key in keys])
     return replace(

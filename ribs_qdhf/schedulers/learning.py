@@ -131,6 +131,7 @@ class LearningScheduler:
             *filter(None, [self._result]),
         ]
         self._following_gradients = False
+        self._untold: np.ndarray | None = None  # The batch of a `tell` whose fit did not end.
         self._wait = wait
         self._lesson: Future[Lesson] | None = None
         self._lesson_for: list[PlannedFit] = []
@@ -174,14 +175,14 @@ class LearningScheduler:
         return super()
 
     def ask(self) -> np.ndarray:
-        """Returns the solutions to evaluate."""
-        return self._stock.ask()
+        """Returns the solutions to evaluate. If a fit was interrupted or failed, they are the same again."""
+        return self._unless_untold("ask")
 
     def ask_dqd(self) -> np.ndarray:
         """Returns the solutions to evaluate with gradients."""
         if len(self._members) > 1:
             raise NotImplementedError("Gradients are not supported with several measures at once.")
-        return self._stock.ask_dqd()
+        return self._unless_untold("ask_dqd")
 
     def tell(self, objective: ArrayLike | None, features: ArrayLike, **fields: Any) -> None:
         """Reports on the solutions from :meth:`ask`, after fitting the measures if a fit is due.
@@ -194,8 +195,7 @@ class LearningScheduler:
             fields: The archives' extra fields.
         """
         rows = self._checked("ask", objective, features, fields)
-        if not self._following_gradients:
-            self._fit_if_due(rows)
+        self._fit_before_telling(rows, "ask")
         self._pass_on(self._stock.tell, rows)
         self._following_gradients = False
         self.iteration += 1
@@ -211,8 +211,7 @@ class LearningScheduler:
         rows = self._checked("ask_dqd", objective, features, fields)
         shape = (1 + self.learned_archive.feature_dim, *rows["solution"].shape[1:])
         gradients = check_array("jacobian", jacobian, shape, rows=len(rows["solution"]))
-        if not self._following_gradients:
-            self._fit_if_due(rows)
+        self._fit_before_telling(rows, "ask_dqd")
         of_measures = self.learned_archive.encode_jacobian(rows["features"]) @ gradients[:, 1:]
         self._pass_on(self._stock.tell_dqd, rows, np.concatenate([gradients[:, :1], of_measures], axis=1))
         self._following_gradients = True
@@ -275,6 +274,19 @@ class LearningScheduler:
             if fit.judgments > planned
             or (fit.earliest == fit.latest if fit.latest >= self.iteration else state["fit_is_overdue"])
         ]
+
+    def _unless_untold(self, ask: str) -> np.ndarray:
+        """So that a notebook's loop can be stopped while it waits for answers, and run again."""
+        untold, self._untold = self._untold, None
+        if untold is not None and untold is asked_solutions(self, ask):
+            return untold
+        return getattr(self._stock, ask)()
+
+    def _fit_before_telling(self, rows: Rows, ask: str) -> None:
+        if not self._following_gradients:
+            self._untold = asked_solutions(self, ask)
+            self._fit_if_due(rows)
+            self._untold = None
 
     def _checked(self, after: str, objective: Any, features: Any, fields: dict[str, Any]) -> Rows:
         if (solutions := asked_solutions(self, after)) is None:

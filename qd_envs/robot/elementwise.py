@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -13,7 +13,7 @@ from qd_envs.robot.compiling import inlined
 from qd_envs.robot.lanes import LANES, define, llvm_function
 
 # A scalar, a NumPy or JAX array, or lanes.
-Value: TypeAlias = Any
+type Value = Any
 
 # Taylor series in angle², highest power first. They reach float32 precision within ±π/2.
 _COS = tuple((-1) ** k / math.factorial(2 * k) for k in range(6, -1, -1))

@@ -180,6 +180,7 @@ def test_a_run_keeps_its_own_walls(qdhf, elites, monkeypatch):
     qdhf("run maze -o layout=walls.csv --method fitness --iterations 5 --out whole")
     walls.write_text("0.2,0.3,0.8,0.3")
     assert "another layout" in qdhf(f"{command} 2 --out study", exit_code=1)
+    assert "another layout" in qdhf(f"{command} 1 --out study".replace("fitness", "ns"), exit_code=1)
     Path("elsewhere").mkdir()
     Path("run").rename("elsewhere/moved")
     monkeypatch.chdir("elsewhere")

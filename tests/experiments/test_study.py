@@ -185,6 +185,7 @@ def test_other_budgets_and_other_options_are_never_compared(qdhf):
         ("arm --sweep sigma", "NAME=V1,V2"),
         ("arm --sweep sigma=1 --sweep sigma=2", "given twice"),
         ("arm --sweep joints=3,4 -o joints=5", "both given and swept"),
+        ("arm --sweep joints=3,4 --method ns[joints=5]", "both given and swept"),
         ("arm --sweep batch_size=5,10", "budgets must be equal"),
         ("arm --method ns,nslc[iterations=5]", "budgets must be equal"),
         ("arm --iterations 3 --evaluation-budget 5000", "either --iterations"),

@@ -116,7 +116,8 @@ def study(
     load_pyribs()
     from ribs_qdhf.experiments.study import Report, compare
 
-    chosen = {"pool": _names(given["pool"]), "against": given["against"], "scores": _names(given["score"])}
+    pool = [name.replace("-", "_") for name in _names(given["pool"])]
+    chosen = {"pool": pool, "against": given["against"], "scores": _names(given["score"])}
     if tasks:
         arguments = _study_arguments(tasks, given)
         with when_stopped("Repeat the command to go on."), _client(given) as client:
@@ -132,7 +133,7 @@ def study(
 
 
 def _names(lists: list[str] | None) -> list[str]:
-    return [name.strip().replace("-", "_") for names in lists or [] for name in names.split(",")]
+    return [name.strip() for names in lists or [] for name in names.split(",")]
 
 
 def _study_arguments(tasks: list[str], given: dict[str, Any]) -> dict[str, Any]:

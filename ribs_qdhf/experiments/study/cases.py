@@ -97,27 +97,21 @@ def cross(
     count = len(groups) * len(methods) * math.prod(map(len, sweep.values()))
     check_count("The number of tasks × methods × swept values", count, maximum=MAX_CASES)
     listed = methods.items() if isinstance(methods, Mapping) else [(None, each) for each in methods]
-    # The values that make a group change last, so that its task is built once.
+    # These change the problem, so each value makes a group. The others make variants of a method.
     of_group = [name for name in sweep if name not in SETTING_TYPES or name in _LENGTHS]
     of_method = [name for name in sweep if name not in of_group]
     swept_settings, swept_options = _parted(sweep)
     choices = []
     for group, spec in groups:
-        if twice := swept_settings.keys() & given.keys() | swept_options.keys() & spec.options.keys():
-            raise ValueError(f"{min(twice)} is both given and swept.")
         read = [_read_method(spec.name, label, method) for label, method in listed]
+        twice = swept_settings.keys() & given.keys() | swept_options.keys() & spec.options.keys()
+        if twice := twice | {name for method in read for name in method.own if name in of_group}:
+            raise ValueError(f"{min(twice)} is both given and swept.")
         choices += [
-            _Choice(
-                group,
-                spec,
-                given,
-                method,
-                conditions,
-                {k: v for k, v in swept.items() if k not in method.own},
-            )
+            _Choice(group, spec, given, method, conditions, swept)
             for conditions in _combinations(spec.name, sweep, of_group)
             for method in read
-            for swept in _combinations(spec.name, sweep, of_method)
+            for swept in _combinations(spec.name, sweep, [n for n in of_method if n not in method.own])
         ]
     made = plans([choice.case() for choice in choices], client)
     return _without_repeats(choices, made, given | dict.fromkeys(swept_settings, True))

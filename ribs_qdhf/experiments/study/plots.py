@@ -29,8 +29,11 @@ _PALETTE = [mpl.colormaps["tab20"](number) for number in (*range(0, 20, 2), *ran
 def as_files(name: str, figure: Figure) -> dict[str, bytes]:
     """The figure as PNG and PDF."""
     with mpl.rc_context(STYLE):
+        # With an engine, each file would be laid out anew and drawn twice.
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(png := io.BytesIO(), format="png", dpi=100, pil_kwargs={"compress_level": 3})
-        figure.set_layout_engine("none")  # Once is enough, and takes half of the time.
         figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     return {f"{name}.png": png.getvalue(), f"{name}.pdf": pdf.getvalue()}
 

@@ -143,6 +143,8 @@ def _run(
 ) -> None:
     total = check_count("The number of runs", len(made) * len(seeds), minimum=0, maximum=MAX_RUNS)
     jobs = [job for plan in made for job in _unfinished(plan, seeds, study)]
+    for group, spec in {case.folder(study, 0).parents[1]: case.spec for case, *_ in made}.items():
+        _check_same_files(group, spec)
     for case, *_ in made:
         folder = case.folder(study, 0).parent
         write_row(folder, *rows[folder])
@@ -186,6 +188,14 @@ def _unfinished(plan: Plan, seeds: list[int], study: Path) -> list[_Job]:
         for seed in seeds
         if not ((run := case.folder(study, seed)) / files.SUMMARY).exists()
     ]
+
+
+def _check_same_files(group: Path, spec: TaskSpec) -> None:
+    """A method that is added must meet the walls that the others met, though their file may have changed."""
+    for runs in filter(None, map(stored_runs, group.glob("*/"))):
+        manifest = Manifest.read(runs[0], trust=True)
+        if all(str(spec.options.get(name)) == manifest.task.options[name] for name in manifest.inputs):
+            manifest.check_same_task(manifest.task)
 
 
 def _complete(job: _Job) -> None:

@@ -6,8 +6,12 @@ Run `python -m benchmarks.study_speed` in the checkout.
 from functools import partial
 from tempfile import TemporaryDirectory
 
+import numpy as np
+from ribs.archives import DNSArchive
+
 from benchmarks.markdown import print_markdown
-from benchmarks.timing import timed
+from benchmarks.timing import run_sections, seconds, timed
+from ribs_qdhf.experiments.methods.stock import QuickDNSArchive
 from ribs_qdhf.experiments.study import Report, compare
 
 METHODS = ["map-elites", "map-elites[emitter=iso-line]", "mepgd", "best-of-n"]
@@ -24,13 +28,30 @@ def row(joints, seeds=10):
         pooled = timed(lambda: Report(folder, pool=["joints"] * (len(joints) > 1)).write())
         searches = [run["seconds"] for run in Report(folder).runs]
     each = (whole - report - sum(searches)) / len(searches)
-    times = (f"{seconds:.1f} s" for seconds in (report, pooled, again))
+    times = (f"{time:.1f} s" for time in (report, pooled, again))
     return [len(searches), f"{sum(searches):.1f} s", f"{1000 * each:.0f} ms", *times]
 
 
-if __name__ == "__main__":
+def studies():
     row([10], seeds=1)  # Compiles the kernels.
     print_markdown(
         ["Runs", "Searching", "Each run's files", "The report", "Pooled", "Repeating the finished study"],
         [row([10]), row(range(10, 20))],
     )
+
+
+def dns():
+    """The scores that Dominated Novelty Search works out for each batch, against pyribs' own."""
+    rng, rows = np.random.default_rng(0), []
+    for count, axes in [(260, 2), (2600, 2), (2600, 5)]:
+        given = rng.random((count, axes)), rng.random(count)
+        options = {"solution_dim": 1, "measure_dim": axes, "capacity": count, "k_neighbors": 3}
+        stock, ours = (
+            seconds(partial(kind(**options).compute_dns, *given)) for kind in (DNSArchive, QuickDNSArchive)
+        )
+        rows.append([count, axes, f"{1000 * ours:.2f} ms", f"{stock / ours:.0f}"])
+    print_markdown(["Solutions", "Axes", "Ours", "Times as fast as pyribs"], rows)
+
+
+if __name__ == "__main__":
+    run_sections(__doc__, studies, dns)

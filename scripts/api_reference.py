@@ -35,7 +35,7 @@ OTHER_NAMES = {
     "ribs_qdhf.experiments.methods": ["Parts"],
     "ribs_qdhf.experiments.session": ["run_in_folder", "resume_folder", "Options"],
     "ribs_qdhf.experiments.tasks": ["TaskSpec"],
-    "ribs_qdhf.experiments.study": ["run_study"],
+    "ribs_qdhf.experiments.study": ["compare", "Report", "run_study", "Case", "Row"],
     "qd_envs": ["make_task", "Task", "Evaluation"],
     "qd_envs.gym": ["GymTask"],
 }

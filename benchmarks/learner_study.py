@@ -1,4 +1,4 @@
-"""The default method against the paper's: by budget, on unseen tasks, and with each idea taken out.
+"""The default method against the paper's: by budget, and with each idea taken out.
 
 Run `python -m benchmarks.learner_study` in the checkout. It skips the runs that are finished.
 """
@@ -17,7 +17,7 @@ ALL, ARCHIVE = "all_solutions_qd_score", "archive_solutions_qd_score"
 MODULE = "benchmarks.learner_study"
 METHODS = ("qdhf", "qdhf-paper")
 BUDGETS = (25, 50, 100, 300, 1000, 3000)
-CLUTTERED, SCROLL = "benchmarks.unseen_tasks:Cluttered", "benchmarks.unseen_tasks:Scroll"
+CLUTTERED, SCROLL = "benchmarks.development_tasks:Cluttered", "benchmarks.development_tasks:Scroll"
 SETTINGS = {
     "Arm, 100": ("arm", {"judgments": 100}),
     "Arm, 1,000, 20% flipped": ("arm", {"noise": 0.2}),
@@ -81,26 +81,6 @@ def late_fit_no_reserve(parts):
     return late_fit(parts, reserve=0)
 
 
-class LastPosition:
-    """The maze's true measure, which is its last two features."""
-
-    needs_judgments, measure_dim = False, 2
-
-    def fit(self, features, triplets):
-        return self
-
-    def transform(self, features):
-        return features[:, -2:]
-
-
-def true_measure(parts):
-    return parts.learned(parts.spread(model=LastPosition()), judged=False)
-
-
-def no_answers(parts):
-    return parts.learned(parts.spread(), judged=False)
-
-
 def two_components(parts):
     return parts.learned(parts.spread(measure_dim=2), judged=False)
 
@@ -140,12 +120,9 @@ def by_budget(args):
     figure.savefig(args.out / "judgments.png", dpi=90)
 
 
-def maze_between_its_controls(args):
-    names = [f"{MODULE}:true_measure", "qdhf", f"{MODULE}:no_answers", f"{MODULE}:two_components"]
-    rows = study([case("maze", name) for name in names], args)
-    print_markdown(
-        ["Maze", *(name.rpartition(":")[2] for name in names)], [["all / archive", *map(pair, rows)]]
-    )
+def maze_by_two_components(args):
+    (row,) = study([case("maze", f"{MODULE}:two_components")], args)
+    print_markdown(["Maze", "two_components"], [["all / archive", pair(row)]])
 
 
 def same_items_allowed():
@@ -186,7 +163,7 @@ def by_idea(args):
 if __name__ == "__main__":
     args = arguments(__doc__)
     by_budget(args)
-    maze_between_its_controls(args)
+    maze_by_two_components(args)
     variety_with_few_answers(args)
     reserve_after_a_late_fit(args)
     by_idea(args)

@@ -7,6 +7,7 @@ from benchmarks.learner_study import pair
 from benchmarks.markdown import print_markdown
 from benchmarks.paper_tables import arguments, case, study
 from ribs_qdhf import TripletMeasure
+from ribs_qdhf.experiments.study import Report
 
 METHODS = [
     "qdhf-paper",
@@ -30,3 +31,4 @@ if __name__ == "__main__":
         ["All / archive", "Arm", "Maze"],
         [[name.rpartition(":")[2], *map(pair, rows)] for name, *rows in zip(METHODS, *columns, strict=True)],
     )
+    Report(args.out, against="qdhf").write()

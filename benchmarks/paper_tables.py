@@ -7,11 +7,14 @@ import argparse
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 from rich.console import Console
 
 from benchmarks.markdown import print_markdown
 from ribs_qdhf.experiments.cluster import connect
-from ribs_qdhf.experiments.study import Case, Report, run_study
+from ribs_qdhf.experiments.scoring import flatten
+from ribs_qdhf.experiments.study import Case, run_study
+from ribs_qdhf.experiments.study.statistics import mean_and_interval
 from ribs_qdhf.experiments.tasks import TaskSpec
 
 SCORES = [f"{kind}_solutions_{score}" for kind in ("all", "archive") for score in ("qd_score", "coverage")]
@@ -64,9 +67,14 @@ def arguments(description):
 def study(cases, args, *, spread=True):
     """Returns one row of means and spreads per case."""
     with connect(args.workers) if args.workers and spread else nullcontext() as client:
-        run_study(cases, range(args.seeds), args.out, client=client, console=Console(stderr=True))
-    rows = {(row["task"], row["method"]): row for row in Report(args.out, against=cases[0].label).table}
-    return [rows[each.group, each.label] for each in cases]
+        summaries = run_study(cases, args.seeds, args.out, client=client, console=Console(stderr=True))
+    rows = [{} for _ in cases]
+    for row, runs in zip(rows, summaries, strict=True):
+        for score in SCORES:
+            values = [flatten(run)[score] for run in runs]
+            row[score], row[f"{score}_ci95"] = mean_and_interval(values)
+            row[f"{score}_sd"] = np.std(values, ddof=1)
+    return rows
 
 
 def cell(row, score, published):

@@ -149,6 +149,17 @@ def test_a_budget_is_spent_exactly_on_the_start_of_the_longer_run(method, budget
     np.testing.assert_array_equal(evaluated(evaluation_budget=budget), evaluated(iterations=9)[:budget])
 
 
+def test_a_run_with_a_budget_can_be_extended(qdhf):
+    def evaluations():
+        return json.loads(Path("run/summary.json").read_text())["evaluations"]
+
+    qdhf(f"run {TASK} --method user_tasks:two_emitters --batch-size 5 --evaluation-budget 23 --out run")
+    qdhf("resume run")
+    assert evaluations() == 23
+    qdhf("resume run --iterations 4")
+    assert evaluations() == 33
+
+
 @pytest.mark.usefixtures("undrawn")
 def test_other_budgets_and_other_options_are_never_compared(qdhf):
     study = f"study {TASK} --seeds 2 --out study"

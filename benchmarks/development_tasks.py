@@ -1,4 +1,4 @@
-"""Two tasks on which nothing was tuned."""
+"""Two more development tasks: they were looked at during tuning, to check for losses."""
 
 import numpy as np
 

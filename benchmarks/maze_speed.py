@@ -1,6 +1,6 @@
 """Times the maze against jitted Kheperax, on the same cores and the same policies.
 
-python -m benchmarks.maze_speed [default] [variants] [huge] [stepping] [startup]
+python -m benchmarks.maze_speed [default] [variants] [large_policies] [huge] [stepping] [startup]
 
 It needs the `kheperax` extra.
 """
@@ -10,6 +10,7 @@ from functools import partial
 
 import gymnasium
 import jax
+import numba
 import numpy as np
 from kheperax.tasks.main import KheperaxTask
 
@@ -27,6 +28,9 @@ from benchmarks.markdown import print_markdown
 from benchmarks.timing import process_seconds, run_sections, seconds
 from qd_envs.maze import kheperax_options
 from qd_envs.maze.jax import make_scoring_fn
+from qd_envs.maze.stepping import MazeSimulator
+from qd_envs.robot.lanes import broadcast, lane_rows, load, store
+from qd_envs.robot.mlp import layers
 
 # Kheperax holds every transition of a batch, so it takes a huge one in parts. That is no slower.
 KHEPERAX_BATCH = 10_000
@@ -76,11 +80,50 @@ def variants():
         "2,500 steps": paper_config(steps=2500),
         "noise": paper_config(noise=0.002),
         "9 lasers": paper_config(lasers=9),
-        "hidden 80": paper_config(hidden=(80,)),
-        "hidden 64, 64": paper_config(hidden=(64, 64)),
-        "hidden 256, 256": paper_config(hidden=(256, 256)),
     }.items():
         compare(name, config, 200)
+
+
+@numba.njit
+def read_rows(rows, times):
+    a = b = broadcast(0.0)
+    for _ in range(times):
+        for row in range(0, len(rows), 2):
+            a, b = a + load(rows, row), b + load(rows, row + 1)
+    store(rows, 0, a + b)
+
+
+def large_policies():
+    """And how long one core needs just to read, from its second-level cache, the weights that matter."""
+    for hidden in [(80,), (64, 64), (256, 256)]:
+        compare(f"hidden {str(list(hidden))[1:-1]}", paper_config(hidden=hidden), 200)
+    cached = lane_rows(2048)
+    rate = 1000 * cached.nbytes / seconds(partial(read_rows, cached, 1000))
+    print(f"\nOne core reads {rate / 1e9:.0f} GB/s from its second-level cache.")
+    threads, rows = numba.get_num_threads(), []
+    numba.set_num_threads(1)
+    for hidden in [(8,), (80,), (64, 64)]:
+        task = qd_envs.make_task("maze", hidden_sizes=hidden)
+        solutions = task.initial_solutions(200, 0)
+        size, taken = needed_bytes(task, solutions), seconds(partial(task.evaluate, solutions))
+        rows.append([hidden, f"{size / 1e6:.0f}", f"{size / rate * 1e3:.2f}", f"{taken * 1e3:.2f}"])
+    numba.set_num_threads(threads)
+    print_markdown(["Hidden", "MB to read", "Reading, ms", "`evaluate` on one core, ms"], rows)
+
+
+def needed_bytes(task, solutions):
+    """Leaves out the weights behind a silent unit, and each step that observes what the last one did."""
+    simulator, policy = MazeSimulator(task, len(solutions)), task.policy(solutions)
+    weights, before = 0, np.nan
+    for _ in range(task.world.steps):
+        values = seen = simulator.observe()
+        for bias, matrix in layers(solutions, task.sizes):
+            weights += (1 + np.count_nonzero(values, axis=1))[
+                (seen != before).any(axis=1)
+            ].sum() * bias.shape[1]
+            values = np.maximum(bias + np.einsum("ri,rio->ro", values, matrix), 0)
+        simulator.step(np.ones(len(solutions), bool), policy(before := seen).astype(float))
+    return 4 * weights
 
 
 def huge():
@@ -150,4 +193,4 @@ def startup():
 if __name__ == "__main__":
     print(f"JAX runs on {jax.devices()[0]}. Times are in ms.")
     print("| Case | Batch | Kheperax | `evaluate` | JAX path | `evaluate` speed-up | JAX speed-up |")
-    run_sections(__doc__, default, variants, huge, stepping, startup)
+    run_sections(__doc__, default, variants, large_policies, huge, stepping, startup)

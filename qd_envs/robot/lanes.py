@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 from qd_envs.robot.compiling import inlined
 
@@ -141,6 +141,10 @@ def any_lane(mask: Any) -> bool:
     return True
 
 
+def lane_bits(mask: Any) -> Any:
+    """In a kernel, a mask as a uint64 whose lowest bit is the first lane."""
+
+
 def greatest(value: Any) -> Any:
     """Lanes as they are. JAX may take many walls at once, along a first axis: then their maximum."""
     return value.max(axis=0) if np.ndim(value) == 2 else value
@@ -175,14 +179,20 @@ def _broadcast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _widen(context, builder, signature.args[0], values[0])
 
 
-def _any_bit(builder: Any, mask: Any) -> Any:
-    bits = ir.IntType(WIDTH)
-    return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64))
 
 
-define(any_lane, types.boolean, _any_bit, 1)
+define(lane_bits, types.uint64, _bits, 1)
+define(any_lane, types.boolean, lambda builder, mask: cgutils.is_true(builder, _bits(builder, mask)), 1)
 define(greatest, LANES, lambda builder, value: value, 1)
 define(least, LANES, lambda builder, value: value, 1)
+
+
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """``trailing_zeros(bits)`` is the place of the lowest bit that is set."""
+    return types.int64(types.uint64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
 
 
 @register_jitable

@@ -16,7 +16,7 @@ from qd_envs.robot.elementwise import cos_sin, tanh
 from qd_envs.robot.geometry import cast_ray, nearest_point, ray_scale, wall_table
 from qd_envs.robot.lanes import WIDTH, load, store
 from qd_envs.robot.mlp import layers, weight_count
-from qd_envs.robot.perceptrons import mlp_network
+from qd_envs.robot.perceptrons import mlp_network, side_by_side
 from qd_envs.robot.policies import Policies
 
 
@@ -62,7 +62,9 @@ def test_direction_is_the_commonest_quadrant_of_each_fifth(ticks):
     assert direction.tolist() == [0.125 + np.bincount(fifth).argmax() / 4 for fifth in fifths]
 
 
-@pytest.mark.parametrize("sizes", [(5, 2), (5, 8, 2), (3, 7, 12, 1), (40, 130, 65, 33)])
+@pytest.mark.parametrize(
+    "sizes", [(5, 2), (5, 8, 2), (3, 7, 12, 1), (40, 130, 65, 33), (5, 64, 64, 2), (9, 200, 129, 3), (70, 70)]
+)
 def test_policies_match_matrix_products(sizes):
     rng = np.random.default_rng(0)
     weights, observations = rng.normal(0, 0.5, (45, weight_count(sizes))), rng.normal(size=(45, sizes[0]))
@@ -73,6 +75,9 @@ def test_policies_match_matrix_products(sizes):
         values = np.maximum(outputs, 0)
     policies = Policies(mlp_network(sizes, 45), np.float32(weights), sizes[0], sizes[-1])
     np.testing.assert_allclose(policies(observations), np.tanh(outputs), atol=3e-6)
+    for network in (side_by_side(sizes), mlp_network(sizes, 3)):
+        others = Policies(network, np.float32(weights), sizes[0], sizes[-1])
+        np.testing.assert_array_equal(others(observations), policies(observations))
 
 
 def test_large_policies_that_observe_the_same_give_their_own_actions():

@@ -13,16 +13,21 @@ from typing import TypeVar
 
 from qd_envs.gauntlet.drawings import CELL_HEIGHT, CELL_WIDTH, HALL_HEIGHT
 
-# For each difficulty, the fewest steps that the way through a leg adds to a straight run, for an inner leg
-# and for an outer one, which is further to drive to. It may add two more.
-_SIDESTEPS = {1: (6, 6), 2: (11, 10), 3: (15, 13), 4: (18, 14), 5: (21, 14)}
-DEFAULT_DIFFICULTY, MAX_DIFFICULTY = 3, len(_SIDESTEPS)
+# For each difficulty, an inner leg and then an outer one, which is further to drive to. Each has the fewest
+# steps that its way adds to a straight run (it may add two more), and the fewest dead ends that deceive.
+_LEVELS = {
+    1: ((6, 3), (6, 3)),
+    2: ((11, 3), (10, 3)),
+    3: ((15, 3), (13, 3)),
+    4: ((18, 4), (14, 3)),
+    5: ((20, 5), (14, 4)),
+}
+DEFAULT_DIFFICULTY, MAX_DIFFICULTY = 3, len(_LEVELS)
 _ROWS, _COLUMNS = 12, 17
 # The columns of each leg, with the blind alley between the second and third. Three are too few for an inner
 # leg, whose walls could then be followed in time.
 _WIDTHS = [each for each in product((3, 4, 5), (4, 5), (4, 5), (3, 4, 5)) if sum(each) == _COLUMNS - 1]
 _SEGMENT_HEIGHTS = [each for each in product((2, 3, 4), repeat=4) if sum(each) == _ROWS]
-_FEWEST_TRAPS = 3
 # The robot can cover 2,160 in its time.
 _LONGEST_ROUTE, _SHORTEST_WALL = 1_980, 2_380
 # What rounding a corner saves, half a cell away from the wall.
@@ -55,13 +60,13 @@ def generate(seed: int, difficulty: int) -> tuple[str, list[Route]]:
     routes = []
     for leg, width in enumerate(widths):
         left = sum(widths[:leg]) + (leg >= 2)
-        own, cells = _leg(dice, range(left, left + width), alley, _SIDESTEPS[difficulty][leg in (0, 3)])
+        own, cells = _leg(dice, range(left, left + width), alley, *_LEVELS[difficulty][leg in (0, 3)])
         passages |= own
         routes.append([_centre(cell) for cell in [*cells, (alley, _ROWS)]])
     return _draw(passages), routes
 
 
-def _leg(dice: _Dice, columns: range, alley: int, sidesteps: int) -> tuple[Passages, list[Cell]]:
+def _leg(dice: _Dice, columns: range, alley: int, sidesteps: int, traps: int) -> tuple[Passages, list[Cell]]:
     """Carves legs until one has every property. Returns it, and the cells from hall to hall."""
     while True:
         passages: Passages = {}
@@ -76,7 +81,7 @@ def _leg(dice: _Dice, columns: range, alley: int, sidesteps: int) -> tuple[Passa
             continue
         if (
             _route_length([(alley, -1), *route, (alley, _ROWS)]) <= _LONGEST_ROUTE
-            and _traps(passages, route, (alley, _ROWS)) >= _FEWEST_TRAPS
+            and _traps(passages, route, (alley, _ROWS)) >= traps
             and all(
                 _wall_length(list(_follow_wall(passages, entrance, end, side)), side, alley) >= _SHORTEST_WALL
                 for side in (1, -1)

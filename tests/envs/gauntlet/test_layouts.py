@@ -43,8 +43,8 @@ def from_text(tmp_path, text, **options):
         (1001, None, "ca5f14897cb4"),
         (1000, 1, "805e919a2ee9"),
         (1001, 2, "ba50061c82ec"),
-        (1001, 4, "5e5e03dfc186"),
-        (1002, 5, "265794f9985f"),
+        (1001, 4, "0eaaadd35bea"),
+        (1002, 5, "0e5b3117a193"),
     ],
 )
 def test_a_seed_always_gives_the_same_walls(seed, difficulty, digest):

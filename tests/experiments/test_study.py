@@ -13,7 +13,7 @@ from ribs_qdhf.experiments.option_text import as_text, read_setting, split
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.study import Case, Report, compare, plots, run_study
-from ribs_qdhf.experiments.study.latex import escaped
+from ribs_qdhf.experiments.study.latex import escaped, tables
 from ribs_qdhf.experiments.study.statistics import holm, rank_test
 from ribs_qdhf.experiments.tasks import TaskSpec
 
@@ -104,7 +104,7 @@ def test_pooling_tests_each_seeds_mean_and_leaves_out_what_is_incomplete(qdhf):
         assert float(test["a12"]) == pytest.approx((first[:, None] > second).mean())
     assert min(float(test["p_holm"]) for test in tests) == pytest.approx(3 * 2 / 924)
     lines = Path("study/table.tex").read_text().splitlines()
-    assert [line.split(" & ")[1] for line in lines if re.search(r"& 6 & \$\\mathbf", line)] == ["best-of-n"]
+    assert [line.split(" & ")[0] for line in lines if re.search(r"& 6 & \$\\mathbf", line)] == ["best-of-n"]
 
     against = Report("study", pool="lift", against="fitness", scores="max_objective").comparisons
     assert [(test["method"], test["other"], test["score"]) for test in against] == [
@@ -258,6 +258,33 @@ def test_labels_stay_text_and_ticks_do_not_overlap():
         plots.as_files("block", block)
         boxes = [text.get_window_extent() for text in block.axes[1].get_xticklabels()]
         assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+@pytest.mark.parametrize("sizes", [[1], [38], [39], [30, 30, 3], [200, 1]])
+def test_a_long_table_is_split_into_pages_that_hold_every_row_under_its_title(sizes):
+    parts = [(f"T{at}", [[f"T{at}", str(row)] for row in range(size)]) for at, size in enumerate(sizes)]
+    found = []
+    for page in tables("", ["a", "b"], parts, texts=1).split(r"\begin{tabular}")[1:]:
+        assert page.count(r"\\") <= 40
+        for part in page.split(r"\emph{")[1:]:
+            found += re.findall(rf"({part[:2]}) & (\d+)", part)
+    assert found == [tuple(row) for _, rows in parts for row in rows]
+
+
+def test_a_sweeps_plot_holds_one_problem_and_a_pool_says_what_it_lacks(monkeypatch):
+    monkeypatch.setattr(plots, "as_files", lambda name, figure: {})
+    report = compare(TASK, "ns", "study", seeds=1, sweep={"sigma": [1, 2], "lift": [0, 900]}, **SETTINGS)
+    drawn = {
+        figure.get_suptitle().split(": means")[0]: list(figure.axes[0].lines[0].get_ydata())
+        for name, figure in report.figures()
+        if name.endswith("_by_sigma")
+    }
+    assert drawn == {
+        f"{TASK} lift={lift}": [run[QD] for run in report.runs if run["lift"] == lift] for lift in (0, 900)
+    }
+    monkeypatch.setattr(Report, "figures", lambda report: [])
+    longer = compare(TASK, "ns", "study", seeds=1, sweep={"lift": [5]}, pool="lift", iterations=2)
+    assert f"{TASK} (200 evaluations) pools only {TASK} lift=5." in longer.notes
 
 
 @pytest.mark.parametrize(("release", "others"), [("0.2.0", ""), ("0.3.0", "--method ns/endpoint")])

@@ -60,8 +60,13 @@ class Block:
     @property
     def title(self) -> str:
         """What tells it from the others."""
+        return self.title_without("")
+
+    def title_without(self, condition: str) -> str:
+        """The title that it shares with the blocks that differ only in this condition."""
+        others = {name: value for name, value in self.conditions.items() if name != condition}
         budget = [f"({self.evaluations:,} evaluations)"] * self.shows_budget
-        return " ".join([self.task, *sorted(shown(self.conditions)), *budget])
+        return " ".join([self.task, *sorted(shown(others)), *budget])
 
 
 def varying(rows: Iterable[Row]) -> list[str]:
@@ -104,6 +109,8 @@ def sort_runs(runs: Sequence[FinishedRun], pool: Collection[str]) -> tuple[list[
         conditions = {name: value for name, value in row.conditions.items() if name in differing}
         has_others = sum(other == place for other, _ in sorted_runs) > 1
         block = Block(row.task, conditions, evaluations, len(values), [], has_others)
+        if len(values) < len({places[key] for key in rows if names[key][0] == place}):
+            notes.append(f"{block.title} pools only {'; '.join(map(' '.join, values))}.")
         for name, seeds in members.items():
             # A mean over some of the values can't be compared with one over all.
             whole = [each for each in seeds.values() if sorted(places[id(run.row)] for run in each) == values]

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Sequence
 
+Part = tuple[str, Sequence[Sequence[str]]]  # A title as plain text, and rows of cells in LaTeX.
+
+_PAGE_LINES = 40
 # pdfLaTeX refuses these letters.
 _SYMBOLS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞"
 _COMMANDS = (
@@ -28,15 +31,28 @@ def _one_line(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def tabular(comment: str, header: Sequence[str], parts: Sequence[Sequence[Sequence[str]]], texts: int) -> str:
-    """A table with a rule between its ``parts``. Its first ``texts`` columns are set left, the rest right."""
+def tables(comment: str, header: Sequence[str], parts: Sequence[Part], texts: int) -> str:
+    """One table, or several if it would not fit a page. The first ``texts`` columns are set left.
 
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(cells) + r" \\"
+    Args:
+        header: A title with a colon takes two lines, which keeps the table narrow.
+    """
+    halves = [title.rpartition(": ") for title in header]
+    head = [_line([escaped(half[at]) for half in halves]) for at in (0, 2) if any(h[at] for h in halves)]
+    pages: list[list[str]] = [[]]
+    for title, rows in parts:
+        for first in range(0, len(rows), _PAGE_LINES - 2):
+            some = rows[first : first + _PAGE_LINES - 2]
+            if len(pages[-1]) + len(some) + 2 > _PAGE_LINES:
+                pages.append([])
+            heading = f"\\multicolumn{{{len(header)}}}{{l}}{{\\emph{{{escaped(title)}}}}}"
+            pages[-1] += [r"\midrule", _line([heading]), *map(_line, some)]
+    start = [f"\\begin{{tabular}}{{{'l' * texts}{'r' * (len(header) - texts)}}}", r"\toprule", *head]
+    body = "\n\n\\medskip\\noindent\n".join(
+        "\n".join([*start, *page, r"\bottomrule", r"\end{tabular}"]) for page in pages
+    )
+    return f"% {_one_line(comment)}\n% It needs \\usepackage{{booktabs}}.\n{body}\n"
 
-    lines = [f"% {_one_line(comment)}", r"% It needs \usepackage{booktabs}."]
-    lines += [f"\\begin{{tabular}}{{{'l' * texts}{'r' * (len(header) - texts)}}}", r"\toprule"]
-    lines.append(line([escaped(cell) for cell in header]))
-    for rows in parts:
-        lines += [r"\midrule", *map(line, rows)]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+def _line(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"

@@ -83,8 +83,8 @@ def block_figure(block: Block, scores: Sequence[str], methods: Sequence[str]) ->
     return figure
 
 
-def sweep_figure(name: str, blocks: Sequence[Block], scores: Sequence[str]) -> Figure:
-    """The final scores against one swept value, on one task. A method that ignores it is level."""
+def sweep_figure(name: str, blocks: Sequence[Block], scores: Sequence[str], methods: Sequence[str]) -> Figure:
+    """The final scores against a swept value, in which alone the blocks differ."""
     lines: dict[str, dict[Any, Any]] = defaultdict(dict)
     values: dict[str, Any] = {}
     for block in blocks:
@@ -92,30 +92,35 @@ def sweep_figure(name: str, blocks: Sequence[Block], scores: Sequence[str]) -> F
             others = block.conditions | cell.row.swept
             value = as_text(others[name], name) if name in others else None
             if value is not None:
-                values[value] = others.pop(name)
-            budget = [f"{block.evaluations:,} evaluations"] * block.shows_budget
-            lines[", ".join([cell.row.method, *shown(others), *budget])][value] = cell
+                values[value] = others[name]
+            swept = {other: given for other, given in cell.row.swept.items() if other != name}
+            lines[", ".join([cell.row.method, *shown(swept)])][value] = cell
     if all(type(value) in (int, float) for value in values.values()):
         values = dict(sorted(values.items(), key=lambda item: item[1]))
     # Evenly spaced, as sweeps are often over powers or over names.
     places = {value: place for place, value in enumerate(values)}
+    level = {label: cells[None] for label, cells in lines.items() if list(cells) == [None]}
+    sloping = [label for label in lines if label not in level]
     legend_rows = min(60, -(-len(lines) // 3))
     figure = Figure(figsize=(5 * max(2, len(scores)), 3.6 + 0.25 * legend_rows), layout="constrained")
-    figure.suptitle(f"{_short(blocks[0].task, 90)}: means, with 95% intervals")
+    figure.suptitle(f"{_short(blocks[0].title_without(name), 90)}: means, with 95% intervals")
     for score, ax in zip(scores, figure.subplots(1, len(scores), squeeze=False)[0], strict=True):
         handles = []
-        for number, cells in enumerate(lines.values()):
-            if list(cells) == [None]:
-                handles.append(
-                    ax.axhline(cells[None].scores[score].mean(), **_line(number) | {"linestyle": "--"})
-                )
+        for label, cells in lines.items():
+            style = _line(methods.index(next(iter(cells.values())).row.name))
+            if label in level:  # The method ignores the value.
+                mean, half = mean_and_interval(level[label].scores[score])
+                handles.append(ax.axhline(mean, color=style["color"], linestyle="--"))
+                if np.isfinite(half):
+                    ax.axhspan(mean - half, mean + half, alpha=0.1, linewidth=0, color=style["color"])
                 continue
             present = [value for value in places if value in cells]
             means, halves = np.transpose([mean_and_interval(cells[value].scores[score]) for value in present])
-            at = [places[value] for value in present]
-            handles.append(
-                ax.errorbar(at, means, np.nan_to_num(halves), marker="o", capsize=3, **_line(number))
-            )
+            # Side by side, so that no interval hides another, and with markers that survive grey print.
+            number = sloping.index(label)
+            at = [places[value] + 0.1 * ((number + 0.5) / len(sloping) - 0.5) for value in present]
+            marker = "os^Dv"[number % 5]
+            handles.append(ax.errorbar(at, means, np.nan_to_num(halves), marker=marker, capsize=3, **style))
         crowded = sum(len(value) + 2 for value in places) > 45
         ax.set_xticks(range(len(places)), [_short(value, 20) for value in places], rotation=90 * crowded)
         ax.set(xlabel=name, ylabel=score_title(score))

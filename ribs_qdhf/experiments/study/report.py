@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -108,22 +109,20 @@ class Report:
     def figures(self) -> Iterator[tuple[str, Figure]]:
         """Yields a name and a figure for each task, and for each sweep."""
         methods = list(dict.fromkeys(cell.row.name for block in self._blocks for cell in block.cells))
-        by_task: dict[str, list[Block]] = {}
+        sweeps: dict[tuple[str, str], list[Block]] = defaultdict(list)
         for block in filter(self._scores, self._blocks):
-            by_task.setdefault(block.task, []).append(block)
+            for name in dict.fromkeys(self._varied):
+                sweeps[block.title_without(name), name].append(block)
             with mpl.rc_context(plots.STYLE):
                 figure = plots.block_figure(block, self._scores(block), methods)
             yield distinct_name(block.title), figure
-        for task, blocks in by_task.items():
+        for (title, name), blocks in sweeps.items():
             swept = [block.conditions | cell.row.swept for block in blocks for cell in block.cells]
-            scores = [
-                name for name in self._scores(blocks[0]) if all(name in self._scores(b) for b in blocks)
-            ]
-            for name in dict.fromkeys(self._varied):
-                if scores and len({as_text(each[name]) for each in swept if name in each}) > 1:
-                    with mpl.rc_context(plots.STYLE):
-                        figure = plots.sweep_figure(name, blocks, scores)
-                    yield f"{distinct_name(task)}_by_{distinct_name(name.replace('_', '-'))}", figure
+            scores = [s for s in self._scores(blocks[0]) if all(s in self._scores(b) for b in blocks)]
+            if scores and len({as_text(each[name]) for each in swept if name in each}) > 1:
+                with mpl.rc_context(plots.STYLE):
+                    figure = plots.sweep_figure(name, blocks, scores, methods)
+                yield f"{distinct_name(title)}_by_{distinct_name(name.replace('_', '-'))}", figure
 
     def write(self, folder: str | os.PathLike[str] | None = None) -> None:
         """Writes the tables and the plots, by default in the study's folder."""
@@ -232,26 +231,14 @@ class Report:
             sign = {"+": "^{+}", "-": "^{-}"}.get(mark, "^{\\phantom{+}}" * bool(self._against))
             return f"${mean}" + f" \\pm {half}" * bool(half) + f"{sign}$"
 
-        parts = [
-            [
-                [
-                    latex.escaped(block.title) * (cell is block.cells[0]),
-                    latex.escaped(cell.row.name),
-                    str(len(cell.runs)),
-                    *(number(block, cell, score) for score in names),
-                ]
-                for cell in block.cells
-            ]
-            for block in self._blocks
-        ]
-        header = [
-            "Task",
-            "Method",
-            "Seeds",
-            *(title[:1].upper() + title[1:] for title in map(score_title, names)),
-        ]
+        def cells(block: Block, cell: Cell) -> list[str]:
+            numbers = [number(block, cell, score) for score in names]
+            return [latex.escaped(cell.row.name), str(len(cell.runs)), *numbers]
+
+        parts = [(block.title, [cells(block, cell) for cell in block.cells]) for block in self._blocks]
+        header = ["Method", "Seeds", *(title[:1].upper() + title[1:] for title in map(score_title, names))]
         comment = "Means, with 95% Student intervals." + f" {self._legend('Bold')}" * bool(self._marks)
-        return latex.tabular(comment, header, parts, texts=2)
+        return latex.tables(comment, header, parts, texts=1)
 
     def _comparisons_latex(self) -> str:
         def cells(test: dict[str, Any]) -> list[str]:
@@ -259,9 +246,6 @@ class Report:
             p = ["$<0.001$" if test[name] < 0.001 else f"{test[name]:.3f}" for name in ("p", "p_holm")]
             return [*names, f"{test['a12']:.2f}", *p]
 
-        parts = [
-            [[f"\\multicolumn{{5}}{{l}}{{\\emph{{{latex.escaped(title)}}}}}"], *map(cells, tests)]
-            for title, tests in self._families
-        ]
+        parts = [(title, list(map(cells, tests))) for title, tests in self._families]
         comment = f"{_TESTS}. A12 is the chance that a run of the method scores higher than one of the other."
-        return latex.tabular(comment, ["Method", "Other", "A12", "p", "Corrected p"], parts, texts=2)
+        return latex.tables(comment, ["Method", "Other", "A12", "p", "Corrected p"], parts, texts=2)

@@ -72,6 +72,11 @@ def ranker_of(emitter: Any) -> Any:
     return getattr(emitter, "_ranker", None)
 
 
+def restart_strategy(emitter: Any) -> None:
+    """Sends an evolution strategy back to its ``x0``."""
+    emitter._opt.reset(emitter.x0)
+
+
 def dataset_of(emitter: Any) -> Rows:
     """The past evaluations to which a Bayesian emitter fits its model, to be changed in place."""
     return emitter._dataset

@@ -186,8 +186,7 @@ class Run:
 
     def _do_batch(self) -> None:
         solutions = self.search.scheduler.ask()
-        if self.iteration and self.search.scheduler.archive.empty:
-            # Nothing has worked yet, and an emitter would only offer the same start again.
+        if self.iteration and self.search.is_stuck:
             seed = int(np.random.default_rng([self.settings.seed, 2, self.iteration]).integers(2**31))
             solutions[:] = initial_solutions(self.task, len(solutions), seed)  # The scheduler's own array.
         if solutions.dtype.hasobject:

@@ -262,7 +262,7 @@ def _save(run: Run, checkpoint: Checkpoint) -> None:
 
 
 def _write_out(run: Run, manifest: Manifest, store: AnswerStore, options: Options) -> None:
-    if run.search.scheduler.archive.empty:
+    if run.search.is_stuck:
         hint = " cma-mae accepts only objectives above --min-objective, by default 0."
         raise ValueError(
             f"The run ended with no elite: none of its {run.evaluations:,} solutions was valid and accepted."

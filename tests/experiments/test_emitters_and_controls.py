@@ -37,6 +37,8 @@ def test_an_emitter_keeps_the_start_and_the_budget_and_resumes_exactly(maze, met
     whole = Run(maze, settings, evaluate=evaluate).finish()
     np.testing.assert_array_equal(batches[0], maze.initial_solutions(30, 0))
     assert list(map(len, batches)) == [30] + 8 * [71]
+    if emitter.startswith("cma"):
+        assert [each.itrs for each in whole.search.scheduler.emitters] == [8, 8]
     run = Run(maze, settings)
     for _ in range(3):
         Checkpoint(tmp_path, run).save()
@@ -64,6 +66,27 @@ def test_cma_mae_is_pyribs_own_and_its_result_archive_is_scored():
     assert told[-1][1].objective.mean() > 80 > 0 > told[0][1].objective.mean()
 
 
+def test_cma_mae_climbs_from_a_start_that_is_all_below_its_thresholds():
+    run = Run(qd_envs.make_task("arm", joints=30), Settings("map-elites", emitter="cma-mae", iterations=60))
+    run.step()
+    assert run.scores()["max_objective"] < 0
+    assert run.finish().scores()["max_objective"] > 80
+
+
+def test_a_strategy_that_converges_below_its_thresholds_starts_again():
+    task, bests = qd_envs.make_task("arm", joints=2), []
+
+    def evaluate(solutions):
+        bests.append((result := task.evaluate(solutions)).objective.max())
+        return result
+
+    settings = Settings("map-elites", emitter="cma-mae", min_objective=200, iterations=80, batch_size=12)
+    run = Run(task, settings, evaluate=evaluate).finish()
+    assert run.search.scheduler.archive.empty
+    assert max(bests) == pytest.approx(100)
+    assert np.diff(bests[1:]).min() < -10
+
+
 @pytest.mark.parametrize("emitter", ["cma-me", "cma-mae"])
 def test_a_strategy_outlasts_failed_evaluations(emitter):
     task = TaskSpec("user_tasks:Flaky", {"floor": 0, "outage": 3}).build()
@@ -83,7 +106,7 @@ def test_a_strategy_outlasts_failed_evaluations(emitter):
         ("arm --emitter cma-me --batch-size 1", "batches of 2 or more"),
         ("gauntlet --method map-elites --emitter iso-line", "controller=mlp"),
         ("text_tasks:Words --emitter gaussian", "continuous space"),
-        ("arm -o joints=99 --method map-elites --emitter cma-mae --iterations 2", "above --min-objective"),
+        ("arm -o joints=99 --emitter cma-mae --iterations 2", "above --min-objective"),
         ("arm --method oracle --judgments 5", "--judgments would change nothing"),
     ],
 )

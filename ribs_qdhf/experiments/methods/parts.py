@@ -172,8 +172,9 @@ class Parts:
         if emitter is None and self._checked_emitter(archive) == "cma-mae":
             result_archive = archive if result_archive is None else result_archive
             archive = strategies.with_thresholds(archive, self.seed, **self._thresholds())
-        scheduler = Scheduler(archive, self._emitters(archive, emitter), result_archive)
-        return Search(scheduler, self.fields, measures)
+        emitters = self._emitters(archive, emitter)
+        climbs = any(isinstance(each, strategies.StrategyEmitter) for each in emitters)
+        return Search(Scheduler(archive, emitters, result_archive), self.fields, measures, climbs=climbs)
 
     def learned(
         self, archive: ArchiveBase, *, judged: bool = True, emitter: Emitters = None, **options: Any

@@ -20,17 +20,24 @@ class Search:
         fields: The archive field of each hand-made measure.
         driven_by: The hand-made measures to tell, side by side. None tells features, for learned measures.
         features_field: The archive field that holds the task's features.
+        climbs: Whether it has an evolution strategy, which needs no elite to go on from.
     """
 
     scheduler: Any
     fields: dict[str, str]
     driven_by: list[str] | None
     features_field: str = "features"
+    climbs: bool = False
 
     @property
     def learning(self) -> LearningScheduler | None:
         """The scheduler, if it learns its measures."""
         return self.scheduler if isinstance(self.scheduler, LearningScheduler) else None
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether nothing has worked yet, so that its emitters would only offer the same start again."""
+        return (self.scheduler.result_archive if self.climbs else self.scheduler.archive).empty
 
     def tell(self, evaluation: Evaluation, valid: np.ndarray | None = None) -> None:
         """Reports on the solutions from ``scheduler.ask()``, or on the ``valid`` ones among them."""
@@ -49,7 +56,7 @@ class Search:
         with ExitStack() as stack:
             if valid is not None:
                 stack.enter_context(telling_only(self.scheduler, valid))
-            if self.scheduler.archive.empty:  # A run draws new random solutions until one is let in.
+            if self.scheduler.archive.empty:  # The run deals with that: see is_stuck.
                 stack.enter_context(warnings.catch_warnings())
                 warnings.filterwarnings("ignore", "`.*archive` was empty")
             self.scheduler.tell(evaluation.objective, measures, **fields)

@@ -9,7 +9,7 @@ from ribs.emitters import EmitterBase, EvolutionStrategyEmitter
 
 from ribs_qdhf.archives.hand_made.multi_measure import MultiMeasureArchive
 from ribs_qdhf.archives.learned.base import LearnedArchiveBase
-from ribs_qdhf.pyribs_internals import archive_options, archive_state
+from ribs_qdhf.pyribs_internals import archive_options, archive_state, restart_strategy
 
 RULES = {
     "cma-me": {"ranker": "2imp", "selection_rule": "filter", "restart_rule": "no_improvement"},
@@ -28,19 +28,27 @@ class StrategyEmitter(EvolutionStrategyEmitter):
     def __init__(self, archive: ArchiveBase, initial: np.ndarray, **options: Any) -> None:
         super().__init__(archive, **options)
         self._initial: np.ndarray | None = initial
-        self._learns = False
+        self._drawn: np.ndarray | None = None
 
     def ask(self) -> np.ndarray:
         """Returns the next batch."""
         initial, self._initial = self._initial, None
-        # Until there is an elite, a run evaluates random solutions in place of these.
-        self._learns = initial is None and not self.archive.empty
-        return super().ask() if initial is None else initial
+        if initial is not None:
+            return initial
+        self._drawn = super().ask()
+        return self._drawn
 
-    def tell(self, *rows: Any, **fields: Any) -> None:
-        """Adapts to a batch that the strategy drew."""
-        if self._learns:
-            super().tell(*rows, **fields)
+    def tell(self, solution: Any, *rows: Any, **fields: Any) -> None:
+        """Adapts to a batch that the strategy drew. A run that is stuck evaluates random ones instead."""
+        drawn, self._drawn = self._drawn, None
+        if drawn is None or not np.array_equal(drawn, solution):
+            return
+        try:
+            super().tell(solution, *rows, **fields)
+        except IndexError:
+            if not self.archive.empty:
+                raise
+            restart_strategy(self)  # It converged below the thresholds, with no elite to restart from.
 
 
 def strategies(

@@ -1,4 +1,4 @@
-"""Our method beside its controls, and the steps that lead to it from the QDHF paper's.
+"""Our method beside its controls and today's baselines, and the steps to it from the QDHF paper's.
 
 Run `python -m benchmarks.paper_controls` in the checkout. It skips the runs that are finished.
 """
@@ -17,6 +17,11 @@ METHODS = [
     "no-judgments",
     "oracle",
 ]
+BASELINES = [
+    *(("map-elites", emitter) for emitter in (None, "iso-line", "cma-me", "cma-mae")),
+    ("cvt-map-elites", None),
+    ("dns", None),
+]
 
 
 def our_learner(parts):
@@ -25,10 +30,9 @@ def our_learner(parts):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__)
-    columns = [study([case(task, method) for method in METHODS], args) for task in ("arm", "maze")]
-    print_markdown(
-        ["All / archive", "Arm", "Maze"],
-        [[name.rpartition(":")[2], *map(pair, rows)] for name, *rows in zip(METHODS, *columns, strict=True)],
-    )
+    args = arguments(__doc__, seeds=10)
+    for methods in ([(method, None) for method in METHODS], BASELINES):
+        arm, maze = ([case(task, name, emitter=kind) for name, kind in methods] for task in ("arm", "maze"))
+        rows = zip(arm, study(arm, args), study(maze, args), strict=True)
+        print_markdown(["All / archive", "Arm", "Maze"], [[c.label, *map(pair, both)] for c, *both in rows])
     Report(args.out, against="qdhf").write()

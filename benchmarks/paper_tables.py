@@ -56,10 +56,10 @@ def case(task, method, **overrides):
     return Case(task.rpartition(":")[2].lower(), label, TaskSpec(task), {"method": method, **overrides})
 
 
-def arguments(description):
+def arguments(description, seeds=20):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--out", type=Path, default=Path("runs/paper"))
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--workers", type=int, help="Spread the runs over this many Dask workers.")
     return parser.parse_args()
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from qd_envs import Evaluation, Task
 from qd_envs.task import FullTask
-from ribs_qdhf.experiments.methods import Parts, find_method
+from ribs_qdhf.experiments.methods import Parts, compose
 from ribs_qdhf.experiments.scoring import ScoreGrid, flatten
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import grid_shape, ground_truth, initial_solutions, valid_part
@@ -58,7 +58,7 @@ class Run:
         self.evaluate = evaluate or task.evaluate
         self.truth = ground_truth(task)
         self.parts = Parts(self.task, settings, judge, judgments)
-        self.search = find_method(settings.method)(self.parts)
+        self.search = compose(settings.method, self.parts)
         self.all_solutions = self._score_grid() if self.truth else None
         self.scoreboard = self.task.scoreboard() if self.task.scoreboard else None
         self.iteration = 0

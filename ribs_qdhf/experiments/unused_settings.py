@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from qd_envs import Task
-from ribs_qdhf.experiments.methods import Parts, find_method
+from ribs_qdhf.experiments.methods import Parts, compose
 from ribs_qdhf.experiments.settings import Settings
 
 ALWAYS_USED = frozenset({"method", "seed", "iterations", "initial", "evaluation_budget"})
@@ -13,7 +13,7 @@ ALWAYS_USED = frozenset({"method", "seed", "iterations", "initial", "evaluation_
 def used_settings(task: Task, settings: Settings) -> dict[str, Any]:
     """The settings that the method reads as it composes its search, with the values that take effect."""
     parts = Parts(task, settings, judge=lambda *triplets: [])  # It is never asked.
-    find_method(settings.method)(parts)
+    compose(settings.method, parts)
     return parts.used
 
 

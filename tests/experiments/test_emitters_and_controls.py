@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
 from ribs.archives import DNSArchive, GridArchive
+from ribs.emitters import EvolutionStrategyEmitter
 from scipy.spatial.distance import pdist
 
 import qd_envs
 from ribs_qdhf import load_archive
 from ribs_qdhf.experiments.folder.checkpoint import Checkpoint
+from ribs_qdhf.experiments.methods import METHODS
 from ribs_qdhf.experiments.methods.stock import QuickDNSArchive
+from ribs_qdhf.experiments.methods.strategies import RULES
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import EMITTERS, Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
@@ -66,8 +69,18 @@ def test_cma_mae_is_pyribs_own_and_its_result_archive_is_scored():
     assert told[-1][1].objective.mean() > 80 > 0 > told[0][1].objective.mean()
 
 
-def test_cma_mae_climbs_from_a_start_that_is_all_below_its_thresholds():
-    run = Run(qd_envs.make_task("arm", joints=30), Settings("map-elites", emitter="cma-mae", iterations=60))
+def stock_cma_mae(parts):
+    archive = parts.grid("endpoint", learning_rate=0.01, threshold_min=0)
+    emitter = EvolutionStrategyEmitter(
+        archive, x0=parts.initial[0], sigma0=0.1, batch_size=36, seed=0, **RULES["cma-mae"]
+    )
+    return parts.hand_made(archive, "endpoint", emitter, parts.grid("endpoint"))
+
+
+@pytest.mark.parametrize(("method", "emitter"), [("map-elites", "cma-mae"), ("stock", None)])
+def test_cma_mae_climbs_from_a_start_that_is_all_below_its_thresholds(method, emitter, monkeypatch):
+    monkeypatch.setitem(METHODS, "stock", stock_cma_mae)
+    run = Run(qd_envs.make_task("arm", joints=30), Settings(method, emitter=emitter, iterations=60))
     run.step()
     assert run.scores()["max_objective"] < 0
     assert run.finish().scores()["max_objective"] > 80
@@ -112,6 +125,24 @@ def test_a_strategy_outlasts_failed_evaluations(emitter):
 )
 def test_what_cannot_work_is_refused(qdhf, arguments, message):
     assert message in qdhf(f"run {arguments} --out run", exit_code=1)
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (lambda parts: None, "but returned NoneType"),
+        (lambda parts: parts.grid("end"), "no measure 'end'"),
+        (lambda parts: parts.hand_made(parts.grid("endpoint"), ["end"]), "no measure 'end'"),
+        (
+            lambda parts: parts.hand_made(GridArchive(solution_dim=10, dims=[2], ranges=[(0, 1)]), []),
+            "archive_options",
+        ),
+    ],
+)
+def test_a_mistake_in_a_method_is_named_before_it_runs(method, message, monkeypatch):
+    monkeypatch.setitem(METHODS, "mine", method)
+    with pytest.raises(ValueError, match=message):
+        Run(qd_envs.make_task("arm"), Settings("mine"))
 
 
 @pytest.mark.parametrize("seed", range(12))

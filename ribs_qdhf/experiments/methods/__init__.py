@@ -5,7 +5,7 @@ from ribs_qdhf.experiments.methods.parts import Method, Parts
 from ribs_qdhf.experiments.methods.search import Search
 from ribs_qdhf.experiments.tasks import load_name
 
-__all__ = ["METHODS", "Parts", "Search", "find_method"]
+__all__ = ["METHODS", "Parts", "Search", "compose", "find_method"]
 
 METHODS: dict[str, Method] = {**learned.METHODS, **hand_made.METHODS, **stock.METHODS, **baselines.METHODS}
 
@@ -17,3 +17,13 @@ def find_method(name: str) -> Method:
     if name not in METHODS:
         raise ValueError(f"Unknown method {name!r}. The methods are {', '.join(METHODS)}.")
     return METHODS[name]
+
+
+def compose(name: str, parts: Parts) -> Search:
+    """The search that the method called ``name`` makes of ``parts``."""
+    if not isinstance(search := find_method(name)(parts), Search):
+        raise ValueError(
+            f"The method {name} must return what parts.hand_made() or parts.learned() gives, "
+            f"but returned {type(search).__name__}."
+        )
+    return search

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from ribs.archives import ArchiveBase, GridArchive
-from ribs.emitters import EmitterBase, GaussianEmitter, IsoLineEmitter
+from ribs.emitters import EmitterBase, EvolutionStrategyEmitter, GaussianEmitter, IsoLineEmitter
 from ribs.schedulers import Scheduler
 
 from qd_envs import Task
@@ -65,9 +65,8 @@ class Parts:
         self._judgments = judgments
         self._seeds = np.random.default_rng([settings.seed, 1])
         self.initial = initial_solutions(task, settings.initial, settings.seed)
-        if settings.measures not in (None, *task.measure_ranges):
-            names = ", ".join(task.measure_ranges) or "none"
-            raise ValueError(f"The task has no measure {settings.measures!r}. Its measures are: {names}.")
+        if settings.measures is not None:
+            self._checked_measure(settings.measures)
 
     @property
     def settings(self) -> Settings:
@@ -113,7 +112,7 @@ class Parts:
 
     def grid(self, measure: str, kind: type[GridArchive] = GridArchive, **options: Any) -> GridArchive:
         """A grid, or a subclass of one, over a hand-made measure."""
-        dims = grid_shape(self.task, measure)
+        dims = grid_shape(self.task, self._checked_measure(measure))
         return kind(dims=dims, ranges=self.task.measure_ranges[measure], **self.archive_options(), **options)
 
     def capacity(self) -> int:
@@ -159,22 +158,26 @@ class Parts:
     def hand_made(
         self,
         archive: ArchiveBase,
-        measures: list[str],
+        measures: str | Sequence[str],
         emitter: Emitters = None,
         result_archive: ArchiveBase | None = None,
     ) -> Search:
         """A search that hand-made ``measures`` drive.
 
         Args:
+            measures: The name of one, or a list.
             emitter: One or a list. By default, those that the ``emitter`` setting names.
             result_archive: Is offered every solution too, and is then the one that is scored and kept.
         """
+        names = list(map(self._checked_measure, [measures] if isinstance(measures, str) else measures))
+        if "features" not in (archive if result_archive is None else result_archive).field_list:
+            raise ValueError("A run stores more fields. Build the archive with **parts.archive_options().")
         if emitter is None and self._checked_emitter(archive) == "cma-mae":
             result_archive = archive if result_archive is None else result_archive
             archive = strategies.with_thresholds(archive, self.seed, **self._thresholds())
         emitters = self._emitters(archive, emitter)
-        climbs = any(isinstance(each, strategies.StrategyEmitter) for each in emitters)
-        return Search(Scheduler(archive, emitters, result_archive), self.fields, measures, climbs=climbs)
+        climbs = any(isinstance(each, EvolutionStrategyEmitter) for each in emitters)
+        return Search(Scheduler(archive, emitters, result_archive), self.fields, names, climbs=climbs)
 
     def learned(
         self, archive: ArchiveBase, *, judged: bool = True, emitter: Emitters = None, **options: Any
@@ -222,6 +225,12 @@ class Parts:
 
     def _batch_options(self) -> dict[str, Any]:
         return {"batch_size": self.use("batch_size"), "initial_solutions": self.initial, "seed": self.seed()}
+
+    def _checked_measure(self, name: str) -> str:
+        if name not in self.task.measure_ranges:
+            names = ", ".join(self.task.measure_ranges) or "none"
+            raise ValueError(f"The task has no measure {name!r}. Its measures are: {names}.")
+        return name
 
     def _checked_emitter(self, archive: ArchiveBase) -> str | None:
         kind = self.use("emitter")

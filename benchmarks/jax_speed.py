@@ -1,12 +1,12 @@
 """Times the JAX maze and gauntlet against jitted Kheperax, with the same walls, on JAX's default device.
 
-python -m benchmarks.jax_speed [usual] [large] [unrolled]     (needs the `kheperax` extra)
+python -m benchmarks.jax_speed [usual] [gpu]     (needs the `kheperax` extra)
 """
 
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 
 import jax
 import numpy as np
@@ -26,23 +26,19 @@ def compiled(function, solutions):
     return partial(function.lower(solutions, KEY).compile(), solutions, KEY), time.perf_counter() - start
 
 
-@cache
 def kheperax(name, count):
     task = qd_envs.make_task(name)
     score, to_parameters = kheperax_scorer(paper_config() if name == "maze" else same_world(task, (8,)))
     return score, to_parameters(initial_weights((5 if name == "maze" else 8, 8, 2), count, 0))
 
 
-def compare(cases, unroll=1):
+def compare(cases):
     tasks = [qd_envs.make_task(name) for name, _ in cases]
     batches = [np.float32(task.initial_solutions(n, 0)) for task, (_, n) in zip(tasks, cases, strict=True)]
     jobs = []
     for (name, count), task, batch in zip(cases, tasks, batches, strict=True):
-        jobs += [
-            kheperax(name, count),
-            (getattr(qd_envs, name).jax.make_scoring_fn(task, unroll=unroll), batch),
-        ]
-    with ThreadPoolExecutor(max(1, os.cpu_count() // 2)) as pool:
+        jobs += [kheperax(name, count), (getattr(qd_envs, name).jax.make_scoring_fn(task), batch)]
+    with ThreadPoolExecutor(max(1, os.cpu_count() - 1)) as pool:
         calls = iter(list(pool.map(lambda job: compiled(*job), jobs)))
     rows = []
     for (name, count), task, batch in zip(cases, tasks, batches, strict=True):
@@ -61,15 +57,11 @@ def usual():
     compare([("maze", 200), ("maze", 2000), ("gauntlet", 64), ("gauntlet", 640)])
 
 
-def large():
-    """Batches for a GPU."""
-    compare([("maze", 65_536), ("gauntlet", 4096), ("gauntlet", 65_536)])
-
-
-def unrolled():
-    compare([("maze", 200), ("gauntlet", 64)], unroll=5)
+def gpu():
+    """With batches that would take Kheperax minutes on a CPU."""
+    compare([("maze", 200), ("maze", 65_536), ("gauntlet", 64), ("gauntlet", 4096), ("gauntlet", 65_536)])
 
 
 if __name__ == "__main__":
     print(f"JAX {jax.__version__} runs on {jax.devices()[0].device_kind}.")
-    run_sections(__doc__, usual, large, unrolled)
+    run_sections(__doc__, usual, gpu)

@@ -25,18 +25,16 @@ def make_rollout(task: GauntletTask) -> Callable[..., Rollout]:
 
     Traced code cannot raise, so weights that are not finite score -inf, which QDax never keeps.
     """
-    return tracing.as_rollout(partial(_episodes, task, 1), task.solution_dim)
+    return tracing.as_rollout(partial(_episodes, task), task.solution_dim)
 
 
-def make_scoring_fn(task: GauntletTask, measures: str | None = None, *, unroll: int = 1) -> ScoringFn:
+def make_scoring_fn(task: GauntletTask, measures: str | None = None) -> ScoringFn:
     """Returns QDax's ``scoring_fn(genotypes, key) -> fitnesses, descriptors, {"features": ...}``, jitted.
 
     The descriptors are the task's first measure, unless ``measures`` names the other.
     """
     names = list(task.measure_ranges)
-    return tracing.as_scoring_fn(
-        partial(_episodes, task, unroll), task.solution_dim, measures or names[0], names
-    )
+    return tracing.as_scoring_fn(partial(_episodes, task), task.solution_dim, measures or names[0], names)
 
 
 def traced_network(task: GauntletTask, solutions: jax.Array) -> tuple[Network, Any]:
@@ -60,16 +58,14 @@ def traced_tick(world: World, network: Network, weights: Any, rows: list[jax.Arr
     return tracing.carried(state, rows)
 
 
-def _episodes(task: GauntletTask, unroll: int, solutions: jax.Array, keys: jax.Array | None) -> Rollout:
+def _episodes(task: GauntletTask, solutions: jax.Array, keys: jax.Array | None) -> Rollout:
     world, count = task.world, len(solutions)
     network, weights = traced_network(task, solutions)
 
     def tick(carry: tuple[list[jax.Array]]) -> tuple[list[jax.Array]]:
         return (traced_tick(world, network, weights, *carry),)
 
-    (rows,), log = tracing.run_steps(
-        tick, (tracing.start_rows(restart, world, LIST, count),), world.ticks, unroll
-    )
+    (rows,), log = tracing.run_steps(tick, (tracing.start_rows(restart, world, LIST, count),), world.ticks)
     ends = jnp.stack([rows[X], rows[Y]], axis=1)
     samples = jax.lax.collapse(log[FEATURE_STRIDE::FEATURE_STRIDE, :2], 0, 2)
     directions = tracing.direction(log[:, 2], (~at_goal(world, log[:, 0], log[:, 1])).sum(axis=0))

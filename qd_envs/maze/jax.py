@@ -22,14 +22,12 @@ def make_rollout(task: MazeTask) -> Callable[..., Rollout]:
     ``weights`` is a solution, or Flax parameters as Kheperax has them. A task with noise needs a ``key``.
     Traced code cannot raise, so weights that are not finite score -inf, which QDax never keeps.
     """
-    return tracing.as_rollout(partial(_episodes, task, 1), task.solution_dim)
+    return tracing.as_rollout(partial(_episodes, task), task.solution_dim)
 
 
-def make_scoring_fn(task: MazeTask, measures: str = "endpoint", *, unroll: int = 1) -> ScoringFn:
+def make_scoring_fn(task: MazeTask, measures: str = "endpoint") -> ScoringFn:
     """Returns QDax's ``scoring_fn(genotypes, key) -> fitnesses, descriptors, {"features": ...}``, jitted."""
-    return tracing.as_scoring_fn(
-        partial(_episodes, task, unroll), task.solution_dim, measures, task.measure_ranges
-    )
+    return tracing.as_scoring_fn(partial(_episodes, task), task.solution_dim, measures, task.measure_ranges)
 
 
 class _State(list[Any]):
@@ -47,7 +45,7 @@ class _State(list[Any]):
             self[:] = jax.lax.fori_loop(0, times, once, tracing.carried(self, [self[X]] * len(self)))
 
 
-def _episodes(task: MazeTask, unroll: int, solutions: jax.Array, keys: jax.Array | None) -> Rollout:
+def _episodes(task: MazeTask, solutions: jax.Array, keys: jax.Array | None) -> Rollout:
     world, count, normals = task.world, len(solutions), None
     if len(world.quantiles):
         if keys is None:
@@ -67,7 +65,7 @@ def _episodes(task: MazeTask, unroll: int, solutions: jax.Array, keys: jax.Array
 
     rows = tracing.start_rows(restart, world, RAYS, count)
     start = rows, jnp.zeros(count, jnp.float32), jnp.zeros(count, jnp.int32), jnp.ones(count, bool)
-    (_, total, steps, _), log = tracing.run_steps(step, start, world.steps, unroll)
+    (_, total, steps, _), log = tracing.run_steps(step, start, world.steps)
     ends = log[steps - 1, :2, jnp.arange(count)]
     paths = jnp.where(jnp.arange(world.steps)[:, None, None] < steps, log[:, :2], ends.T)
     measures = {"endpoint": ends, "direction": tracing.direction(log[:, 2], steps)}

@@ -101,9 +101,7 @@ def carried(state: list[Any], like: list[jax.Array]) -> list[jax.Array]:
     return [jnp.broadcast_to(row, old.shape).astype(old.dtype) for row, old in zip(state, like, strict=False)]
 
 
-def run_steps(
-    step: Callable[[Any], Any], start: tuple[Any, ...], steps: int, unroll: int
-) -> tuple[Any, jax.Array]:
+def run_steps(step: Callable[[Any], Any], start: tuple[Any, ...], steps: int) -> tuple[Any, jax.Array]:
     """Repeats ``step`` on a tuple that begins with the rows of state.
 
     Returns the last tuple, and ``(steps, 3, n)``: the ``x``, ``y`` and heading's quadrant before each step.
@@ -113,12 +111,11 @@ def run_steps(
         return jnp.stack([rows[X], rows[Y], quadrant(rows[COS], rows[SIN])])
 
     def logged_step(carry: Any, _: None) -> tuple[Any, jax.Array]:
-        # Without the barrier XLA would work unrolled steps out again in each later one.
-        carry = jax.lax.optimization_barrier(step(carry)) if unroll > 1 else step(carry)
+        carry = step(carry)
         # Logging the new rows spares XLA a copy of the old ones.
         return carry, log(carry[0])
 
-    last, logs = jax.lax.scan(logged_step, start, length=steps, unroll=unroll)
+    last, logs = jax.lax.scan(logged_step, start, length=steps)
     return last, jnp.concatenate([log(start[0])[None], logs[:-1]])
 
 

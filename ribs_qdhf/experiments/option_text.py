@@ -71,7 +71,10 @@ def read_option(task: str, name: str, text: str) -> Any:
     value = _as_json(text)
     if isinstance(value, str):
         return value
-    kinds = _option_kinds(task, name)
+    kinds, default = _declaration(task, name)
+    if not kinds and text in ("None", "null"):  # A default of text doesn't rule it out.
+        return None
+    kinds = kinds or {type(default)}
     if not any(issubclass(kind, str | os.PathLike) for kind in kinds):
         return value
     if value is None:
@@ -104,8 +107,8 @@ def _as_json(text: str) -> Any:
         return text
 
 
-def _option_kinds(task: str, name: str) -> set[type]:
-    """The types in its annotation, or else that of its default."""
+def _declaration(task: str, name: str) -> tuple[set[type], Any]:
+    """The types in an option's annotation, and its default."""
     from ribs_qdhf.experiments.tasks import TaskSpec
 
     with suppress(ValueError, ImportError, KeyError):  # Building the task says what is wrong, if anything.
@@ -113,8 +116,8 @@ def _option_kinds(task: str, name: str) -> set[type]:
         parameter = inspect.signature(factory).parameters[name]
         with suppress(NameError):  # An annotation may name what only a type checker imports.
             parameter = inspect.signature(factory, eval_str=True).parameters[name]
-        return _kinds(parameter.annotation) or {type(parameter.default)}
-    return set()
+        return _kinds(parameter.annotation), parameter.default
+    return set(), None
 
 
 def _kinds(annotation: Any) -> set[type]:

@@ -207,17 +207,22 @@ def test_task_options_are_read_as_people_type_them():
 
 @pytest.mark.parametrize("text", ["none", "None", "1984", "true", "1e3", "NaN", "[1]", "{}"])
 def test_an_option_that_takes_text_gets_text(text):
-    for task, names in [("lsi", "prompt generator scorer similarity"), ("user_tasks:Lifted", "name where")]:
+    for task, names in [("lsi", "prompt generator scorer similarity"), ("user_tasks:Lifted", "name")]:
         pairs = [f"{name}={text}" for name in names.split()]
         assert task_options(pairs, task) == dict.fromkeys(names.split(), text)
 
 
+@pytest.mark.parametrize("text", ["none", "None", "null", "1984", "true", "[1]"])
+def test_an_option_whose_default_is_text_gets_text_unless_none_is_spelled_as_code(text):
+    expected = None if text in ("None", "null") else text
+    assert task_options([f"where={text}"], "user_tasks:Lifted") == {"where": expected}
+
+
 def test_an_option_that_takes_text_still_gets_its_other_types():
-    pairs = ["layout=7", "name=null", "where=null", "lift=1e3"]
+    pairs = ["layout=7", "name=null", "lift=1e3"]
     assert task_options(pairs, "user_tasks:Lifted") == {
         "layout": 7,
         "name": None,
-        "where": "null",
         "lift": 1000,
     }
     assert task_options(["layout=1.5"], "maze") == {"layout": "1.5"}

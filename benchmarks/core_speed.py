@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from ribs.archives import GridArchive
@@ -84,21 +85,24 @@ def whole_runs():
 
 
 def processes():
+    stock = partial(process, "-m", "benchmarks.stock_arm")
     jobs = {
-        "`import qd_envs, ribs_qdhf`": lambda: process("-c", "import qd_envs, ribs_qdhf"),
-        "`qdhf --help`": lambda: process("-m", "ribs_qdhf.experiments", "--help"),
-        "Stock MAP-Elites on the arm, no output": lambda: process("-m", "benchmarks.stock_arm"),
-        "`qdhf run arm`": lambda: command("run", "arm"),
-        "`qdhf run arm --iterations 10000`": lambda: command("run", "arm", "--iterations", 10_000),
-        "`qdhf run maze`": lambda: command("run", "maze"),
+        "Stock MAP-Elites on the arm": stock,
+        "The same, with its garbage collector tuned": partial(stock, "--tuned"),
+        "`qdhf run arm`, with advice and pictures": partial(command, "run", "arm"),
+        "`qdhf run arm --iterations 10000`": partial(command, "run", "arm", "--iterations", 10_000),
+        "`qdhf run maze`": partial(command, "run", "maze"),
+        "`qdhf --help`": partial(process, "-m", "ribs_qdhf.experiments", "--help"),
+        "`import qd_envs, ribs_qdhf`": partial(process, "-c", "import qd_envs, ribs_qdhf"),
     }
     # In turns, so that a busy moment costs each alike.
-    turns = [[job() for job in jobs.values()] for _ in range(3)]
-    results = dict(zip(jobs, map(min, *turns), strict=True))
-    stock = results["Stock MAP-Elites on the arm, no output"][0]
+    results = list(map(min, *([job() for job in jobs.values()] for _ in range(3))))
     print_markdown(
-        ["New process", "Time", "Over stock", "Peak memory"],
-        [[name, f"{s:.2f} s", f"{s / stock:.2f}×", f"{mb:.0f} MB"] for name, (s, mb) in results.items()],
+        ["New process", "Time", "Over stock", "Over tuned", "Peak memory"],
+        [
+            [name, f"{took:.2f} s", *(f"{took / peer:.2f}×" for peer, _ in results[:2]), f"{memory:.0f} MB"]
+            for name, (took, memory) in zip(jobs, results, strict=True)
+        ],
     )
 
 

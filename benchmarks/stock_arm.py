@@ -1,4 +1,7 @@
-"""The baseline for `qdhf run arm`: MAP-Elites on the arm as a pyribs user would write it, with no output."""
+"""The baseline for `qdhf run arm`: MAP-Elites on the arm as a pyribs user would write it, with no output.
+
+With --tuned, it keeps the garbage collector off its imports, as the command does.
+"""
 
 import gc
 import sys
@@ -12,16 +15,18 @@ class NoTorch:
             raise ModuleNotFoundError(name=name)
 
 
-def main():
+def main(tuned):
     sys.meta_path.insert(0, NoTorch())
-    gc.disable()  # As the command does.
+    if tuned:
+        gc.disable()
     import numpy as np
     from ribs.archives import GridArchive
     from ribs.emitters import GaussianEmitter
     from ribs.schedulers import Scheduler
 
-    gc.freeze()
-    gc.enable()
+    if tuned:
+        gc.freeze()
+        gc.enable()
     archive = GridArchive(solution_dim=10, dims=(50, 50), ranges=[(-10, 10)] * 2, seed=0)
     initial = np.random.default_rng(0).uniform(-np.pi, np.pi, (100, 10))
     emitter = GaussianEmitter(archive, sigma=0.1, batch_size=100, initial_solutions=initial, seed=0)
@@ -34,4 +39,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(tuned="--tuned" in sys.argv)

@@ -14,7 +14,8 @@ from ribs_qdhf.measures.likelihood import error_rate_of
 from ribs_qdhf.measures.triplet import TripletMeasure
 
 MIN_RANDOM_ANSWERS = 20
-_FOLDS = 4
+_FOLDS = 2, 4  # The fewest and the most. Each costs two fits.
+_SMALL_FOLD = 0.1  # Of all the answers. A fit hardly misses so few.
 _ENOUGH_TO_TEST = 1000
 _WORTHWHILE_GAIN = 0.01
 _NEARLY_PERFECT = 0.98
@@ -96,7 +97,8 @@ def advise(
         return None
     if model is not None:
         testable = testable[-max(len(testable) // 2, 2 * MIN_RANDOM_ANSWERS) :]
-    folds = np.array_split(rng.permutation(testable), _FOLDS)
+    small_folds = np.ceil(len(testable) / (_SMALL_FOLD * len(judgments)))
+    folds = np.array_split(rng.permutation(testable), int(np.clip(small_folds, *_FOLDS)))
     folds = folds[: -(-_ENOUGH_TO_TEST // len(folds[0]))]
     trainings = [rng.permutation(np.setdiff1d(np.arange(len(judgments)), fold)) for fold in folds]
     tests = [judgments[fold] for fold in folds]

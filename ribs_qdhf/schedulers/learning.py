@@ -238,7 +238,7 @@ class LearningScheduler:
     def advice(self) -> Advice | None:
         """Says how good the measure is, whether more answers help, and how many axes the answers support.
 
-        It takes about as long as a dozen fits from scratch. It is None until 20 random triplets are answered.
+        It takes 5 to 13 fits from scratch. It is None until 20 random triplets are answered.
         """
         archive = self.learned_archive
         axes: Any = "auto" if archive.free_axes else archive.measure_dim

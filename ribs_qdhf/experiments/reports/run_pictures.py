@@ -42,7 +42,7 @@ def archive_figure(run: Run) -> Figure:
     if learned is not None:
         shown = plot_archive(learned, axes[0], cbar=False, **colours)
         which = f"the first 2 of {learned.measure_dim} " * (learned.measure_dim > 2)
-        axes[0].set(title=f"{len(learned):,} elites, by {which}learned measures")
+        _entitle(axes[0], f"{len(learned):,} elites, by {which}learned measures")
     elif not grids:
         axes[0].hist(objective)
         axes[0].set(xlabel="objective", ylabel="elites")
@@ -51,19 +51,26 @@ def archive_figure(run: Run) -> Figure:
         assert grid is not None
         shown = _draw_grid(ax, grid, colours)
         run.task.draw_background(ax)
-        ax.set_title(f"{title}, by {run.truth}: QD score {grid.scores()['qd_score']:.1f}", parse_math=False)
+        _entitle(ax, f"{title}, by {run.truth}: QD score {grid.scores()['qd_score']:.1f}")
     bar = axes[-1].inset_axes((1.06, 0.05, 0.04, 0.9))
     figure.colorbar(shown, cax=bar, label="objective", extend="min")
     return figure
 
 
 def _panels(count: int, width: float, height: float, spare: float = 0) -> tuple[Figure, list[Axes]]:
-    """A row of axes of this size in inches. Their margins are fixed, as a layout engine doubles the time."""
+    """A row of axes of this size in inches. Fixed margins and few ticks save most of the drawing time."""
     left, right, bottom, top = 0.95, 0.25 + spare, 0.55, 0.35
     across, up = count * (left + width) + right, bottom + height + top
     figure = Figure(figsize=(across, up))
     edges = [(left + panel * (left + width)) / across for panel in range(count)]
-    return figure, [figure.add_axes((edge, bottom / up, width / across, height / up)) for edge in edges]
+    axes = [figure.add_axes((edge, bottom / up, width / across, height / up)) for edge in edges]
+    for ax in axes:
+        ax.locator_params(nbins=5)
+    return figure, axes
+
+
+def _entitle(ax: Axes, title: str) -> None:
+    ax.set_title(title, y=1, parse_math=False)  # Without a height, Matplotlib lays out every tick once more.
 
 
 def _draw_grid(ax: Axes, grid: ScoreGrid, colours: dict[str, Any]) -> Any:

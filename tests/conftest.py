@@ -5,6 +5,8 @@ import tempfile
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
+# The hub's HTTP client overflows on a timeout of years, which some mirrors ask for.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
 # The key that signs run folders.
 _DATA = tempfile.TemporaryDirectory()
 os.environ["XDG_DATA_HOME"] = _DATA.name

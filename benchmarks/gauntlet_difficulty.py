@@ -13,7 +13,7 @@ from benchmarks.markdown import print_markdown
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
 
-SEEDS, ITERATIONS = range(1000, 1012), 1555  # 100,000 evaluations.
+SEEDS, ITERATIONS = range(1000, 1006), 1555  # 100,000 evaluations.
 
 
 def progress(level, method, seed):

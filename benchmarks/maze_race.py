@@ -75,14 +75,14 @@ def qdax_with_kheperax(seed):
 
 
 def report(entrant, seed, start):
-    """Prints the seconds to each target, and then the evaluations to the last."""
+    """Prints the seconds to each target, and then the CPU seconds and the evaluations to the last."""
     waiting = list(TARGETS)
     for stretch, score in enumerate(entrant(seed), start=1):
         while waiting and score >= waiting[0]:
             print(time.time() - start)
             waiting.pop(0)
         if not waiting:
-            print(stretch * STRETCH * BATCH)
+            print(time.process_time(), stretch * STRETCH * BATCH)
             return
 
 
@@ -110,4 +110,4 @@ if __name__ == "__main__":
     for name, runs in results.items():
         *times, evaluations = map(statistics.median, zip(*runs, strict=True))
         rows.append([name, *(f"{each:.1f}" for each in times), f"{evaluations:,.0f}"])
-    print_markdown(["Search", *(f"To {target}, s" for target in TARGETS), "Evaluations to the last"], rows)
+    print_markdown(["Search", *(f"To {target}, s" for target in TARGETS), "CPU, s", "Evaluations"], rows)

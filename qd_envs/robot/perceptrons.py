@@ -12,8 +12,8 @@ from qd_envs.robot.lanes import WIDTH, copy_to_lane, lane_bits, load, store, tra
 from qd_envs.robot.mlp import weight_count
 from qd_envs.robot.policies import Network
 
-# Over half of a core's second-level cache.
-_CACHED_WEIGHTS = 150_000
+# About what a core's second-level cache holds.
+_CACHED_WEIGHTS = 120_000
 # A layer in turn is worked on two rows of lanes at a time.
 _PAIR = 2 * WIDTH
 

@@ -104,6 +104,7 @@ def test_pooling_tests_each_seeds_mean_and_leaves_out_what_is_incomplete(qdhf):
         assert float(test["a12"]) == pytest.approx((first[:, None] > second).mean())
     assert min(float(test["p_holm"]) for test in tests) == pytest.approx(3 * 2 / 924)
     lines = Path("study/table.tex").read_text().splitlines()
+    assert any("each seed averaged over 2 runs" in line for line in lines)
     assert [line.split(" & ")[0] for line in lines if re.search(r"& 6 & \$\\mathbf", line)] == ["best-of-n"]
 
     against = Report("study", pool="lift", against="fitness", scores="max_objective").comparisons

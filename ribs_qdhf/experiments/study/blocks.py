@@ -62,6 +62,11 @@ class Block:
         """What tells it from the others."""
         return self.title_without("")
 
+    @property
+    def heading(self) -> str:
+        """The title, and what is pooled."""
+        return self.title + f", each seed averaged over {self.pooled} runs" * (self.pooled > 1)
+
     def title_without(self, condition: str) -> str:
         """The title that it shares with the blocks that differ only in this condition."""
         others = {name: value for name, value in self.conditions.items() if name != condition}

@@ -57,10 +57,7 @@ def block_figure(block: Block, scores: Sequence[str], methods: Sequence[str]) ->
     figure = Figure(figsize=(10, len(scores) * height), layout="constrained")
     fewest, *_, most = sorted(2 * [len(cell.runs) for cell in block.cells])
     seeds = f"{fewest} to " * (fewest < most) + f"{most} seed" + "s" * (most > 1)
-    pooled = f", each averaged over {block.pooled} runs" * (block.pooled > 1)
-    figure.suptitle(
-        f"{_short(block.title, 90)}\nMeans of {seeds}{pooled}" + ", with 95% intervals" * (most > 1)
-    )
+    figure.suptitle(f"{_short(block.heading, 90)}\nMeans of {seeds}" + ", with 95% intervals" * (most > 1))
     for score, (bars, curves) in zip(scores, figure.subplots(len(scores), 2, squeeze=False), strict=True):
         styles = [_line(methods.index(cell.row.name)) for cell in block.cells]
         finals = [cell.scores[score] for cell in block.cells]

@@ -99,7 +99,7 @@ class Report:
         self.table = [self._means(cell) for block in self._blocks for cell in block.cells]
         self._marks: dict[tuple[int, str], str] = {}
         self._families = [
-            (f"{block.title}, {score_title(score)}", tests)
+            (f"{block.heading}, {score_title(score)}", tests)
             for block in self._blocks
             for score in self._scores(block)
             if (tests := self._test(block, score))
@@ -137,7 +137,7 @@ class Report:
         """Prints the main scores, with their 95% intervals."""
         console = console or Console(highlight=False)
         for block in self._blocks:
-            console.print(Text(block.title, "bold"))
+            console.print(Text(block.heading, "bold"))
             table = Table(box=None, header_style="")
             table.add_column("method", overflow="fold")
             for name in ("seeds", *self._scores(block)):
@@ -235,7 +235,7 @@ class Report:
             numbers = [number(block, cell, score) for score in names]
             return [latex.escaped(cell.row.name), str(len(cell.runs)), *numbers]
 
-        parts = [(block.title, [cells(block, cell) for cell in block.cells]) for block in self._blocks]
+        parts = [(block.heading, [cells(block, cell) for cell in block.cells]) for block in self._blocks]
         header = ["Method", "Seeds", *(title[:1].upper() + title[1:] for title in map(score_title, names))]
         comment = "Means, with 95% Student intervals." + f" {self._legend('Bold')}" * bool(self._marks)
         return latex.tables(comment, header, parts, texts=1)

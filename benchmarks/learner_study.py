@@ -81,10 +81,6 @@ def late_fit_no_reserve(parts):
     return late_fit(parts, reserve=0)
 
 
-def two_components(parts):
-    return parts.learned(parts.spread(measure_dim=2), judged=False)
-
-
 ABLATIONS = [
     random_triplets,
     no_variety,
@@ -118,11 +114,6 @@ def by_budget(args):
             ax.set_xticks(BUDGETS, BUDGETS)
     axes[0].legend()
     figure.savefig(args.out / "judgments.png", dpi=90)
-
-
-def maze_by_two_components(args):
-    (row,) = study([case("maze", f"{MODULE}:two_components")], args)
-    print_markdown(["Maze", "two_components"], [["all / archive", pair(row)]])
 
 
 def same_items_allowed():
@@ -163,7 +154,6 @@ def by_idea(args):
 if __name__ == "__main__":
     args = arguments(__doc__)
     by_budget(args)
-    maze_by_two_components(args)
     variety_with_few_answers(args)
     reserve_after_a_late_fit(args)
     by_idea(args)

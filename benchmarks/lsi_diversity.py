@@ -1,44 +1,86 @@
-"""QDHF against best-of-n with the CPPN and real CLIP, on the example prompts. Repeat the command to resume.
+"""Galleries from a real diffusion model: the default search beside its controls, at equal budgets.
 
 python -m benchmarks.lsi_diversity --out runs/lsi-diversity
+
+Repeat the command to resume. The defaults were tuned on a car, a bird, a ship and a cat, with other seeds.
 """
 
 import argparse
-import csv
+import itertools
+import json
+from functools import partial
 from pathlib import Path
 
-from ribs_qdhf.experiments.images import run_prompts
-from ribs_qdhf.experiments.tasks import TaskSpec
+import numpy as np
 
-PROMPTS = Path(__file__).parents[1] / "examples/prompts.txt"
+import qd_envs
+from benchmarks.lsi_report import report
+from ribs_qdhf.experiments.images.metrics import gallery_metrics
+from ribs_qdhf.experiments.images.random_galleries import best_random, varied_pick
+from ribs_qdhf.experiments.run import Run
+from ribs_qdhf.experiments.settings import Settings
+from ribs_qdhf.picking.picks import Items
+from ribs_qdhf.rows import take
+
+MODELS = {"generator": "google/ddpm-cifar10-32"}
 # It is neither the judge nor the source of the features, so the search never sees it.
 OTHER_MODEL = "microsoft/resnet-50"
+SUBJECTS = ["an airplane", "a deer", "a dog", "a frog", "a horse", "a truck"]
+SEARCHES = {
+    "qdhf": {},
+    "no-judgments": {"method": "no-judgments"},
+    "qdhf-paper": {"method": "qdhf-paper", "sigma": 0.1},
+    "qdhf, quality 0.6": {"quality": 0.6},
+    "qdhf, quality 0.9": {"quality": 0.9},
+}
+PICK_QUALITIES = [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6]
 
 
-def print_row(name, best, ours):
-    best, ours = (
-        {key: float(row[key]) for key in ("clip_score", "mean_pd", "other_mean_pd")} for row in (best, ours)
-    )
-    distances = (
-        f"{best[key]:.3f} | {ours[key]:.3f} | {ours[key] / best[key]:.2f}× |" for key in list(best)[1:]
-    )
-    print(f"| {name} | {best['clip_score']:.1f} | {ours['clip_score']:.1f} |", *distances)
+def galleries(task, seed, searches):
+    """Yields each method's name and gallery. All render the same number of images."""
+    settings = Settings.for_task(task, seed=seed, method="best-of-n")
+    count, pool = settings.capacity, best_random(task, settings, settings.evaluations)
+    yield "best-of-n", take(pool, slice(count))
+    yield "random", take(pool, np.random.default_rng(seed).choice(len(pool["objective"]), count, False))
+    yield "varied pick", varied_pick(pool, count)
+
+    def judge(*sides):
+        return task.judge(*({"solution": pool["solution"][side["solution"]]} for side in sides))
+
+    items = partial(Items, pool["features"], pool["objective"], count)
+    learned = items(0.5).learn(items(0.5).learner(judge, None, seed), settings.judgments).model
+    for name, model in [("pick", None), ("judged pick", learned)]:
+        for quality in PICK_QUALITIES:
+            yield f"{name} {quality}", take(pool, items(quality).picked(model))
+    for name in searches:
+        yield name, Run(task, Settings.for_task(task, seed=seed, **SEARCHES[name])).finish().elites()
+
+
+def measure(out, subjects, seeds, searches):
+    task = other = None
+    for subject, seed in itertools.product(subjects, seeds):
+        if (path := out / f"{subject} {seed}.npz").exists():
+            continue
+        prompt = f"a photo of {subject}"
+        task = task.with_prompt(prompt) if task else qd_envs.make_task("lsi", prompt=prompt, **MODELS)
+        task.use_folder(out)  # So the prompts share their random images.
+        other = other or task.load_similarity(OTHER_MODEL)
+        rows, images = [], {}
+        for method, gallery in galleries(task, seed, searches):
+            rows.append({"subject": subject, "seed": seed, "method": method})
+            rows[-1] |= gallery_metrics(task, gallery, other)
+            if not method[-1].isdigit():  # Points on a curve are neither shown nor labelled.
+                order = np.argsort(-gallery["objective"])
+                images[method] = np.array([task.render(latent) for latent in gallery["solution"][order]])
+        np.savez_compressed(path, rows=json.dumps(rows), **images)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--prompts", type=Path, default=PROMPTS)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--subjects", nargs="+", default=SUBJECTS, help="Of CIFAR-10, with their article.")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--searches", nargs="+", choices=SEARCHES, default=list(SEARCHES))
     given = parser.parse_args()
-
-    spec = TaskSpec("lsi", {"generator": "cppn"})
-    means = run_prompts(spec, given.prompts, given.out, {"seed": given.seed}, other_model=OTHER_MODEL)
-    rows = list(csv.DictReader((given.out / "prompts.csv").read_text(encoding="utf-8").splitlines()))
-    print(
-        "| Prompt | CLIP score: best-of-n | QDHF |",
-        *(f"{model}: best-of-n | QDHF | Ratio |" for model in ("DINOv2", "ResNet-50")),
-    )
-    for best, ours in zip(rows[::3], rows[2::3], strict=True):
-        print_row(ours["prompt"], best, ours)
-    print_row("Mean", means[0], means[2])
+    measure(given.out, given.subjects, given.seeds, given.searches)
+    report(given.out)

@@ -1,4 +1,4 @@
-"""Times scoring an image against a plain loop, with the same real CLIP and DINOv2. Rendering is left out.
+"""Times scoring an image against a competent loop, with the same real CLIP. Rendering is left out.
 
 python -m benchmarks.lsi_scoring [scoring] [interfaces]
 """
@@ -8,72 +8,65 @@ from functools import partial
 import gymnasium
 import open_clip
 import torch
-import transformers
 from PIL import Image
 
 import qd_envs
 from benchmarks.markdown import print_markdown
 from benchmarks.timing import run_sections, seconds, timed
-from qd_envs.lsi.presets import PRESETS
 
 PROMPT = "a sunset over the sea"
-# Of 2,000 images, a default run can judge at most the first 400, and 108 at each of three later fits.
-JUDGED = 0.375
 
 
-class PlainLoop:
-    """PIL images, text encoded for each batch, CLIP run twice, and every image embedded for similarity."""
+class PlainScorer:
+    """What a user would write: the text is encoded once, and CLIP runs once on each batch of PIL images."""
 
-    def __init__(self, device, dtype):
-        models = PRESETS["cppn"]
+    @torch.inference_mode()
+    def __init__(self, source, prompt, device, dtype):
         self.place = {"device": device, "dtype": dtype}
-        self.clip, self.preprocess = open_clip.create_model_from_pretrained(f"hf-hub:{models.scorer}")
+        self.clip, self.preprocess = open_clip.create_model_from_pretrained(source)
         self.clip.eval().to(**self.place)
-        self.processor = transformers.AutoImageProcessor.from_pretrained(models.similarity)
-        self.encoder = transformers.AutoModel.from_pretrained(models.similarity).to(**self.place)
+        self.text = self.clip.encode_text(open_clip.tokenize(prompt).to(device), normalize=True)
 
-    @torch.no_grad()
-    def __call__(self, rendered, batch_size):
-        for batch in rendered.split(batch_size):
-            images = [Image.fromarray(image) for image in batch.permute(0, 2, 3, 1).cpu().numpy()]
-            pixels = torch.stack([self.preprocess(image) for image in images]).to(**self.place)
-            text = self.clip.encode_text(open_clip.tokenize(PROMPT).to(pixels.device), normalize=True)
-            (self.clip.encode_image(pixels, normalize=True) @ text.T).cpu()
-            self.clip.encode_image(pixels).cpu()
-            inputs = self.processor(images, return_tensors="pt").pixel_values.to(**self.place)
-            self.encoder(inputs).pooler_output.cpu()
+    @torch.inference_mode()
+    def __call__(self, images):
+        pixels = torch.stack([self.preprocess(image) for image in images]).to(**self.place)
+        features = self.clip.encode_image(pixels, normalize=True)
+        return (features @ self.text.T).cpu(), features.cpu()
+
+
+def score_in_a_loop(scorer, rendered, batch_size):
+    for batch in rendered.split(batch_size):
+        scorer([Image.fromarray(image) for image in batch.permute(0, 2, 3, 1).cpu().numpy()])
 
 
 def score_with_task(task, latents, rendered, batch_size):
-    """Includes writing every image to disk, and reading back those that the judge needs."""
+    """Includes writing every image and embedding to disk, which the loop does not."""
     images = iter(rendered)
     task.generator.render = lambda batch, _: torch.stack([next(images) for _ in batch])
     task.use_folder(None)
     for start in range(0, len(latents), batch_size):
         task.evaluate(latents[start : start + batch_size])
-    task.embed(latents[: round(JUDGED * len(latents))])
 
 
 def scoring():
-    rows, plain_loops = [], []
-    for size, batch_size, count, repeats in [(224, 8, 16, 3), (512, 8, 16, 3), (224, 80, 80, 1)]:
-        task = qd_envs.make_task("lsi", prompt=PROMPT, generator="cppn", size=size)
-        plain_loops = plain_loops or [PlainLoop(task.device, dtype) for dtype in (torch.float32, task.dtype)]
+    """The loop runs in the same precision as the task."""
+    rows, plain = [], None
+    for size, batch_size, count in [(32, 8, 16), (224, 8, 16), (512, 8, 16), (512, 80, 80)]:
+        task = qd_envs.make_task("lsi", prompt=PROMPT, generator="cppn", size=size, similarity="none")
+        plain = plain or PlainScorer(task.scorer.source, PROMPT, task.device, task.dtype)
         latents = task.initial_solutions(count, 0)
         rendered = task.generator.render(torch.from_numpy(latents), PROMPT).to(task.device)
         # Taken in turn, so that a busy moment cannot fall on one side alone.
         rounds = [
-            [timed(score_with_task, task, latents, rendered, batch_size)]
-            + [timed(loop, rendered, batch_size) for loop in plain_loops]
-            for _ in range(repeats)
+            (
+                timed(score_with_task, task, latents, rendered, batch_size),
+                timed(score_in_a_loop, plain, rendered, batch_size),
+            )
+            for _ in range(3)
         ]
-        ours, *others = map(min, zip(*rounds, strict=True))
-        rows.append(
-            [size, batch_size, f"{1000 * ours / count:.0f}", *(f"{ours / each:.2f}" for each in others)]
-        )
-    print_markdown(
-        ["Pixels", "Batch", "Ours, ms an image", "÷ plain loop", "÷ plain loop in our precision"], rows
-    )
+        ours, loop = (1000 * min(times) / count for times in zip(*rounds, strict=True))
+        rows.append([size, batch_size, f"{ours:.1f}", f"{loop:.1f}", f"{loop / ours:.2f}"])
+    print_markdown(["Pixels", "Batch", "Ours, ms an image", "The loop", "Our speed ÷ the loop's"], rows)
 
 
 def interfaces():

@@ -35,6 +35,19 @@ class Generator(Protocol):
     def seconds_per_image(self, prompt: str) -> float: ...
 
 
+def kind_of(source: Any) -> str:
+    """Names the preset that suits a generator. Of a pipeline's files, it reads only the list of parts."""
+    if source == "cppn" or isinstance(source, CppnGenerator):
+        return "cppn"
+    if isinstance(source, str):
+        from qd_envs.lsi.pipelines import part_names
+
+        parts = part_names(source)
+    else:
+        parts = getattr(source, "components", ())
+    return "default" if any(part.startswith("tokenizer") for part in parts) else "unprompted"
+
+
 def make_generator(options: Mapping[str, Any], device: torch.device, dtype: torch.dtype) -> Generator:
     """Builds the generator of a task's ``options``, and refuses those that it has no use for."""
     source = options["generator"]

@@ -1,6 +1,7 @@
 """Loading a diffusers pipeline from the hub or a folder, with every weight."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import diffusers
@@ -10,11 +11,20 @@ import transformers
 from qd_envs.lsi.loading import load_whole, loading
 
 _HALF = "fp16"  # The variant of a model whose files hold half precision.
+_loading = partial(
+    loading, "generator", alternative="The generator 'cppn' needs no download (--generator cppn)."
+)
+
+
+def part_names(name: str) -> list[str]:
+    """The entries of a pipeline's index."""
+    with _loading(name):
+        return list(diffusers.DiffusionPipeline.load_config(name))
 
 
 def load_pipeline(name: str, dtype: torch.dtype, trust_remote_code: bool) -> diffusers.DiffusionPipeline:
     """Returns the pipeline in ``dtype``, on the CPU."""
-    with loading("generator", name, "The generator 'cppn' needs no download (--generator cppn)."):
+    with _loading(name):
         folder = Path(name) if Path(name).is_dir() else _download(name, dtype, trust_remote_code)
         pipeline = diffusers.DiffusionPipeline.from_pretrained(
             folder,

@@ -12,6 +12,7 @@ class Preset:
     scorer: str
     similarity: str
     settings: dict[str, Any]
+    crossed: float = 1.0  # The share of children that have two parents.
 
 
 _PUBLISHED = {
@@ -21,6 +22,16 @@ _PUBLISHED = {
     "sigma": 0.1,
     "capacity": 400,  # A grid of 20 × 20.
     "judgments": 10_000,
+}
+
+_TUNED = {
+    "iterations": 51,
+    "batch_size": 8,
+    "initial": 200,
+    "sigma": 0.15,
+    "capacity": 25,
+    "judgments": 1000,
+    "quality": 0.8,
 }
 
 PRESETS = {
@@ -39,6 +50,14 @@ PRESETS = {
         scorer="timm/vit_base_patch16_clip_224.openai",
         similarity="dreamsim:dino_vitb16",
         settings=_PUBLISHED,
+    ),
+    # For functions and unconditional pipelines, which often run on a CPU.
+    "unprompted": Preset(
+        generator="google/ddpm-cifar10-32",
+        steps=None,
+        scorer="timm/vit_base_patch32_clip_224.openai",
+        similarity="facebook/dinov2-small",
+        settings=_TUNED,
     ),
     # Scoring is nearly all of the work here, so the models are the small ones.
     "cppn": Preset(

@@ -36,6 +36,7 @@ class ClipScorer:
         self.dtype = dtype
         self.identity = f"scorer {name} {dtype}"
         source = f"local-dir:{name}" if Path(name).is_dir() else f"hf-hub:{name.removeprefix('hf-hub:')}"
+        self.source = source
         with loading("scorer", name):
             # Of open_clip's loaders, this is the one that raises when there are no weights.
             self._model, self._preprocess = open_clip.create_model_from_pretrained(source)

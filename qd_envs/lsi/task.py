@@ -16,7 +16,7 @@ from qd_envs.checks import flag, one_of, real_number, whole_number
 from qd_envs.lsi import pictures, prompts
 from qd_envs.lsi.cppn import CppnGenerator
 from qd_envs.lsi.device import choose_device, choose_dtype, seconds
-from qd_envs.lsi.generators import make_generator
+from qd_envs.lsi.generators import kind_of, make_generator
 from qd_envs.lsi.loading import model_name
 from qd_envs.lsi.presets import PRESETS
 from qd_envs.lsi.scorer import ClipScorer, clip_score
@@ -80,8 +80,8 @@ class LatentIlluminationTask:
         defaults = PRESETS[one_of("preset", preset, ["paper"]) if preset else "default"]
         if generator is None:
             generator, steps = defaults.generator, defaults.steps if steps is None else steps
-        elif (generator == "cppn" or isinstance(generator, CppnGenerator)) and not preset:
-            defaults = PRESETS["cppn"]
+        elif not preset:
+            defaults = PRESETS[kind_of(generator)]
         # With the prompt, enough to build this task again, from any working directory.
         self.options: dict[str, Any] = {
             "generator": generator,
@@ -97,7 +97,7 @@ class LatentIlluminationTask:
             "dtype": dtype,
             "trust_remote_code": trust_remote_code,
         }
-        self.settings = dict(defaults.settings)
+        self.settings, self._crossed = dict(defaults.settings), defaults.crossed
         self.measure_ranges: dict[str, list[tuple[float, float]]] = {}
         self.device = choose_device(device)
         self.dtype = choose_dtype(self.device, dtype)
@@ -140,8 +140,15 @@ class LatentIlluminationTask:
         return np.random.default_rng(seed).standard_normal((n, self.solution_dim), np.float32)
 
     def mutate(self, parents: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
-        """Adds Gaussian noise, and scales the sum back, so that unit normal latents stay so."""
-        return (parents + sigma * rng.standard_normal(parents.shape, np.float32)) / (1 + sigma**2) ** 0.5
+        """Crosses each parent with the one before it, and adds noise. Unit normal latents stay so.
+
+        A mean of two latents keeps what made both good far more often than noise that moves as far.
+        """
+        noise = rng.standard_normal(parents.shape, np.float32)
+        crossed = rng.random((len(parents), 1)) < self._crossed
+        children = np.where(crossed, parents + np.roll(parents, 1, axis=0), parents)
+        children = np.where(crossed, children * (_lengths(parents) / _lengths(children)), children)
+        return (children + sigma * noise) / (1 + sigma**2) ** 0.5
 
     def evaluate(self, solutions: ArrayLike) -> Evaluation:
         """Renders and scores ``(n, solution_dim)`` latents, except those that it has seen.
@@ -235,3 +242,7 @@ class LatentIlluminationTask:
 
     def _latents(self, solutions: ArrayLike) -> np.ndarray:
         return as_solutions(solutions, self.solution_dim, np.float32)
+
+
+def _lengths(latents: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(latents, axis=1, keepdims=True).clip(1e-12)

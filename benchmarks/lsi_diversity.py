@@ -29,17 +29,16 @@ SUBJECTS = ["an airplane", "a deer", "a dog", "a frog", "a horse", "a truck"]
 SEARCHES = {
     "qdhf": {},
     "no-judgments": {"method": "no-judgments"},
-    "qdhf-paper": {"method": "qdhf-paper", "sigma": 0.1},
-    "qdhf, quality 0.6": {"quality": 0.6},
-    "qdhf, quality 0.9": {"quality": 0.9},
+    "qdhf, all random": {"initial": 600, "iterations": 1, "min_quantile": 0.92},
 }
 PICK_QUALITIES = [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6]
 
 
 def galleries(task, seed, searches):
     """Yields each method's name and gallery. All render the same number of images."""
-    settings = Settings.for_task(task, seed=seed, method="best-of-n")
-    count, pool = settings.capacity, best_random(task, settings, settings.evaluations)
+    budget = Settings.for_task(task).evaluations
+    settings = Settings.for_task(task, seed=seed, method="best-of-n", initial=budget, iterations=1)
+    count, pool = settings.capacity, best_random(task, settings, budget)
     yield "best-of-n", take(pool, slice(count))
     yield "random", take(pool, np.random.default_rng(seed).choice(len(pool["objective"]), count, False))
     yield "varied pick", varied_pick(pool, count)

@@ -12,7 +12,7 @@ class Preset:
     scorer: str
     similarity: str
     settings: dict[str, Any]
-    crossed: float = 1.0  # The share of children that have two parents.
+    crosses: bool = True  # Whether a child has two parents.
 
 
 _PUBLISHED = {
@@ -24,15 +24,11 @@ _PUBLISHED = {
     "judgments": 10_000,
 }
 
-_TUNED = {
-    "iterations": 51,
-    "batch_size": 8,
-    "initial": 200,
-    "sigma": 0.15,
-    "capacity": 25,
-    "judgments": 1000,
-    "quality": 0.8,
-}
+# Half of the images are the random start. Best-of-n keeps 4 or 5% of all, and the floor lets in the start's
+# best 12.5%: the search's children make up the score, and the margin goes to variety.
+_HOLDING_QUALITY = _PUBLISHED | {"sigma": 0.15, "min_quantile": 0.875}
+_SMALL = _HOLDING_QUALITY | {"iterations": 38, "initial": 304, "capacity": 25, "judgments": 1000}
+_LARGE = _HOLDING_QUALITY | {"iterations": 126, "initial": 1000, "capacity": 100, "judgments": 4000}
 
 PRESETS = {
     # Stable Diffusion 1.5 is ungated, and has a safety checker. This DreamSim runs no downloaded code.
@@ -41,7 +37,7 @@ PRESETS = {
         steps=25,
         scorer="timm/vit_base_patch16_clip_224.openai",
         similarity="dreamsim:open_clip_vitb32",
-        settings=_PUBLISHED,
+        settings=_LARGE,
     ),
     # Stability has withdrawn its own copy of the paper's generator, so this is a community mirror.
     "paper": Preset(
@@ -50,6 +46,7 @@ PRESETS = {
         scorer="timm/vit_base_patch16_clip_224.openai",
         similarity="dreamsim:dino_vitb16",
         settings=_PUBLISHED,
+        crosses=False,
     ),
     # For functions and unconditional pipelines, which often run on a CPU.
     "unprompted": Preset(
@@ -57,7 +54,7 @@ PRESETS = {
         steps=None,
         scorer="timm/vit_base_patch32_clip_224.openai",
         similarity="facebook/dinov2-small",
-        settings=_TUNED,
+        settings=_SMALL,
     ),
     # Scoring is nearly all of the work here, so the models are the small ones.
     "cppn": Preset(
@@ -65,6 +62,7 @@ PRESETS = {
         steps=None,
         scorer="timm/vit_base_patch32_clip_224.openai",
         similarity="facebook/dinov2-small",
-        settings=_PUBLISHED | {"sigma": 0.3, "capacity": 100, "judgments": 4000},
+        settings=_PUBLISHED | {"sigma": 0.3, "capacity": 100, "judgments": 4000, "min_quantile": 0.875},
+        crosses=False,
     ),
 }

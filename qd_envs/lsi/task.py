@@ -97,7 +97,7 @@ class LatentIlluminationTask:
             "dtype": dtype,
             "trust_remote_code": trust_remote_code,
         }
-        self.settings, self._crossed = dict(defaults.settings), defaults.crossed
+        self.settings, self._crosses = dict(defaults.settings), defaults.crosses
         self.measure_ranges: dict[str, list[tuple[float, float]]] = {}
         self.device = choose_device(device)
         self.dtype = choose_dtype(self.device, dtype)
@@ -140,15 +140,15 @@ class LatentIlluminationTask:
         return np.random.default_rng(seed).standard_normal((n, self.solution_dim), np.float32)
 
     def mutate(self, parents: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
-        """Crosses each parent with the one before it, and adds noise. Unit normal latents stay so.
+        """Adds noise, and scales the sum back, so that unit normal latents stay so.
 
-        A mean of two latents keeps what made both good far more often than noise that moves as far.
+        First, unless the preset says otherwise, each parent is crossed with the one before it. Their mean
+        keeps what made both good far more often than noise that moves as far.
         """
-        noise = rng.standard_normal(parents.shape, np.float32)
-        crossed = rng.random((len(parents), 1)) < self._crossed
-        children = np.where(crossed, parents + np.roll(parents, 1, axis=0), parents)
-        children = np.where(crossed, children * (_lengths(parents) / _lengths(children)), children)
-        return (children + sigma * noise) / (1 + sigma**2) ** 0.5
+        if self._crosses:
+            sums = parents + np.roll(parents, 1, axis=0)
+            parents = sums * (_lengths(parents) / _lengths(sums))
+        return (parents + sigma * rng.standard_normal(parents.shape, np.float32)) / (1 + sigma**2) ** 0.5
 
     def evaluate(self, solutions: ArrayLike) -> Evaluation:
         """Renders and scores ``(n, solution_dim)`` latents, except those that it has seen.

@@ -62,6 +62,9 @@ class Settings:
     evaluation_budget: int | None = _setting(
         None, "In place of --iterations: exactly this many evaluations, whatever the sizes of the batches."
     )
+    min_quantile: float = _setting(
+        0.0, "Only solutions as good as this quantile of the random start are kept. 0 is no limit."
+    )
 
     def __post_init__(self) -> None:
         for name in ("iterations", "batch_size", "initial", "capacity"):
@@ -83,6 +86,8 @@ class Settings:
             raise ValueError(f"noise must be from 0 to 1, but got {self.noise}.")
         if not 0 <= self.quality <= 1:
             raise ValueError(f"quality must be from 0 to 1, but got {self.quality}.")
+        if not 0 <= self.min_quantile < 1:
+            raise ValueError(f"min_quantile must be at least 0 and below 1, but got {self.min_quantile}.")
         if self.min_objective is not None and not math.isfinite(self.min_objective):
             raise ValueError(f"min_objective must be finite, but got {self.min_objective}.")
         if self.dims is not None:

@@ -42,6 +42,25 @@ def test_threshold_min_is_a_hard_floor_also_once_saved(arm, kind, options, tmp_p
         assert len(each) > 20
 
 
+def test_min_quantile_is_set_by_the_first_batch_for_good(tmp_path):
+    archive = SpreadArchive(solution_dim=1, feature_dim=1, measure_dim=1, capacity=99, min_quantile=0.75)
+    save_archive(tmp_path / "empty.npz", archive)
+    archive = load_archive(tmp_path / "empty.npz").archive
+
+    def add(archive, objective):
+        points = np.array(objective, float)[:, None]
+        archive.add(points, objective, points)
+        return sorted(archive.data("objective"))
+
+    assert add(archive, range(100, 109)) == [106, 107, 108]
+    save_archive(tmp_path / "a.npz", archive)
+    for each in (archive, load_archive(tmp_path / "a.npz").archive):
+        assert add(each, range(110, 120)) == [106, 107, 108, *range(110, 120)]
+        assert add(each, [105.5, 106.5])[:3] == [106, 106.5, 107]
+    with pytest.raises(ValueError, match="min_quantile must be at least 0 and below 1"):
+        SpreadArchive(solution_dim=1, feature_dim=1, min_quantile=90)
+
+
 def filled(quality, objective, seed=0):
     points = np.random.default_rng(seed).uniform(-1, 1, (3000, 2))
     archive = SpreadArchive(solution_dim=2, feature_dim=2, capacity=60, quality=quality, seed=0)

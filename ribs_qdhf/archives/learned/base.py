@@ -70,6 +70,7 @@ class LearnedArchiveBase(ArchiveBase):
         seed: Any,
         quality: float,
         threshold_min: float,
+        min_quantile: float = 0.0,
     ) -> None:
         if model is not None and not isinstance(model, MeasureModel):
             raise TypeError(f"A measure model needs fit() and transform(), but got {model!r}.")
@@ -88,7 +89,7 @@ class LearnedArchiveBase(ArchiveBase):
         self.reserve = Reserve(
             self._elites(), check_count("reserve", capacity if reserve is None else reserve, minimum=0)
         )
-        self._floor = QualityFloor(quality, threshold_min, self.qd_score_offset, capacity)
+        self._floor = QualityFloor(quality, threshold_min, self.qd_score_offset, capacity, min_quantile)
         self._territory = Territory(capacity, float(self.learning_rate), float(threshold_min), self.free_axes)
         self._align = align
         self._encoder = (

@@ -22,14 +22,20 @@ class QualityFloor:
     Args:
         minimum: Nothing at or below this is ever let in.
         zero: The objective at which a solution adds nothing to the QD score.
+        quantile: Nothing below this quantile of the first batch is let in. Unlike a share of all that was
+            offered, that does not rise as a search copies its best, and so push out all the others.
     """
 
-    def __init__(self, quality: float, minimum: float, zero: float, capacity: int) -> None:
+    def __init__(
+        self, quality: float, minimum: float, zero: float, capacity: int, quantile: float = 0.0
+    ) -> None:
+        if not 0 <= quantile < 1:
+            raise ValueError(f"min_quantile must be at least 0 and below 1, but got {quantile!r}.")
         if not 0 <= quality <= 1:
             raise ValueError(f"quality must be from 0 to 1, but got {quality!r}.")
         if not minimum < np.inf:
             raise ValueError(f"threshold_min must be a number or -inf, but got {minimum!r}.")
-        self.quality, self.minimum = float(quality), float(minimum)
+        self.quality, self.minimum, self.quantile = float(quality), float(minimum), float(quantile)
         self._zero = self.minimum if minimum > -np.inf else float(zero)
         self._capacity = capacity
         self.clear()
@@ -37,10 +43,12 @@ class QualityFloor:
     def clear(self) -> None:
         """Forgets what was offered."""
         self._offered, self._best = 0, np.empty(0)
+        self._start = -np.inf
 
     def level(self, elites: np.ndarray, batch: np.ndarray) -> np.float64:
         """The lowest objective to let in, given those of the elites and of a batch about to be offered."""
         level = np.nextafter(self.minimum, np.inf) if self.minimum > -np.inf else -np.inf
+        level = max(level, self._start_level(batch))
         # Once there are more elites, a batch with much junk must not pull the floor down.
         known = elites if len(elites) >= len(batch) else np.concatenate([elites, batch])
         if self.quality > 0 and len(known) >= _ENOUGH_TO_TELL:
@@ -53,15 +61,23 @@ class QualityFloor:
 
     def note(self, batch: np.ndarray) -> None:
         """Counts a batch as offered."""
+        self._start = self._start_level(batch)
         if self.quality > DEFAULT_QUALITY:
             self._offered += len(batch)
             self._best = np.sort(np.concatenate([self._best, batch]))[-4 * self._kept(self._offered) :]
 
     def state_dict(self) -> State:
-        return {"offered": self._offered, "best": self._best}
+        start = {"start": self._start} if self.quantile else {}
+        return {"offered": self._offered, "best": self._best, **start}
 
     def load_state_dict(self, state: State) -> None:
         self._offered, self._best = state["offered"], check_array("best", state["best"], ())
+        self._start = float(state.get("start", -np.inf))
+
+    def _start_level(self, batch: np.ndarray) -> float:
+        if self.quantile and len(batch) and self._start == -np.inf:
+            return float(np.quantile(batch, self.quantile, method="lower"))
+        return self._start
 
     def _kept(self, offered: int) -> int:
         """From all that were offered at the default quality, geometrically down to the capacity at 1."""

@@ -47,6 +47,8 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         learning_rate: CMA-MAE's. It sets what :meth:`add` reports. The elites stay the best, so no result
             archive is needed.
         threshold_min: Only higher objectives are let in. With a ``learning_rate``, thresholds start here.
+        min_quantile: Only what is as good as this quantile of the first batch is let in. It is a floor for
+            when the objective's scale is not known beforehand.
         options: ``solution_dim``, ``extra_fields``, ``seed``, ``qd_score_offset`` and dtypes, as for a grid.
     """
 
@@ -65,6 +67,7 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         quality: float = DEFAULT_QUALITY,
         learning_rate: float | None = None,
         threshold_min: float = -np.inf,
+        min_quantile: float = 0.0,
         **options: Any,
     ) -> None:
         capacity = check_count("capacity", capacity, maximum=MAX_CAPACITY)
@@ -89,7 +92,8 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
                 f"learning_rate must be from 0 to 1, but got {learning_rate}. "
                 "Below 1 it needs a threshold_min."
             )
-        self._start_learning(model, capacity, reserve, align, options.get("seed"), quality, threshold_min)
+        seed = options.get("seed")
+        self._start_learning(model, capacity, reserve, align, seed, quality, threshold_min, min_quantile)
         if self.learning_rate < 1:
             self.rank_for_strategies()
 
@@ -132,6 +136,7 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         """The elites, how often each was drawn, the models and the reserve."""
         state = self._learning_state(super().state_dict())
         state["options"] |= {"learning_rate": self.learning_rate, "free_axes": self.free_axes}
+        state["options"]["min_quantile"] = self._floor.quantile
         state["options"]["selection"] = _STORED_SELECTIONS[self._selection]
         return state | {"draws": self._draws[: len(self)]}
 
@@ -142,6 +147,7 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
             options["selection"] = "regions"
         if state["options"]["free_axes"]:
             options["measure_dim"] = "auto"
+        options["min_quantile"] = state["options"].get("min_quantile", 0.0)
         return cls(learning_rate=state["options"]["learning_rate"], **options)
 
     def take_shape_of(self, state: State) -> None:

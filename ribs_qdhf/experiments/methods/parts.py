@@ -127,6 +127,7 @@ class Parts:
         dims = self.use("dims")
         axes = getattr(options.get("model"), "measure_dim", "auto") if dims is None else len(dims)
         chosen = {"capacity": self.capacity(), "measure_dim": axes, "quality": self.use("quality")}
+        chosen["min_quantile"] = self.use("min_quantile")
         if (floor := self.use("min_objective")) is not None:
             chosen["threshold_min"] = floor
         chosen |= self._thresholds()

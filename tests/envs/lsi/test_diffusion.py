@@ -164,6 +164,7 @@ def test_a_download_takes_the_files_of_its_precision(
         return pipeline_folder
 
     monkeypatch.setattr("diffusers.DiffusionPipeline.download", download)
+    monkeypatch.setattr("qd_envs.lsi.pipelines.part_names", lambda name: ["tokenizer"])
     make_diffusion(generator="some/model", dtype=dtype)
     assert variants == asked
 

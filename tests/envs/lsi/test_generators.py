@@ -120,3 +120,12 @@ def test_an_unconditional_latent_model_is_decoded(make_from, unet):
     assert task.render(task.initial_solutions(1, 0)).shape == (16, 16, 3)
     with pytest.raises(ValueError, match="An unconditional pipeline has no guidance"):
         make_from(pipeline, guidance=3)
+
+
+def test_the_defaults_follow_the_kind_of_generator(make_from, unet, pipeline_folder, tmp_path):
+    unconditional = diffusers.DDPMPipeline(unet, diffusers.DDPMScheduler())
+    unconditional.save_pretrained(tmp_path)
+    prompted = diffusers.DiffusionPipeline.from_pretrained(pipeline_folder)
+    tasks = [make_from(each) for each in (unconditional, tmp_path, prompted, pipeline_folder)]
+    tasks.append(make_from(pixels, latent_shape=72))
+    assert [Settings.for_task(task).evaluations for task in tasks] == [600, 600, 2000, 2000, 600]

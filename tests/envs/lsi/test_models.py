@@ -159,7 +159,7 @@ def test_a_hub_refusal_says_what_to_do(make, monkeypatch, refusal, advice):
         response = httpx2.Response(403, request=httpx2.Request("GET", "http://localhost"))
         raise OSError("Cannot load the model.") from refusal("Refused.", response=response)
 
-    monkeypatch.setattr("diffusers.DiffusionPipeline.download", refuse)
+    monkeypatch.setattr("diffusers.DiffusionPipeline.load_config", refuse)
     with pytest.raises(ModelError, match=advice):
         make(generator="some/model")
 

@@ -124,6 +124,16 @@ def test_mutation_keeps_latents_unit_normal(make, sigma):
     assert stats.kstest(latents.ravel(), "norm").pvalue > 0.001
 
 
+def test_a_child_takes_equally_after_two_parents_and_keeps_their_scale(make):
+    task = make(generator=lambda z: z.sigmoid(), latent_shape=(3, 32, 32), size=None)
+    parents, rng = task.initial_solutions(8, 0), np.random.default_rng(1)
+    kinship = np.corrcoef(task.mutate(parents, 0.5, rng), parents)[:8, 8:]
+    np.testing.assert_allclose(kinship, (np.eye(8) + np.roll(np.eye(8), 1, 0)) / 2.5**0.5, atol=0.06)
+    for _ in range(100):  # By then all are close kin.
+        parents = task.mutate(parents, 0.15, rng)
+    np.testing.assert_allclose(parents.std(axis=1), 1, atol=0.05)
+
+
 @pytest.mark.parametrize("rarity", [2.5, 0.0])
 def test_cppn_gives_the_same_image_in_any_batch(rarity):
     generator = CppnGenerator(48, rarity)

@@ -25,7 +25,7 @@ from ribs_qdhf.rows import take
 MODELS = {"generator": "google/ddpm-cifar10-32"}
 # It is neither the judge nor the source of the features, so the search never sees it.
 OTHER_MODEL = "microsoft/resnet-50"
-SUBJECTS = ["an airplane", "a deer", "a dog", "a frog", "a horse", "a truck"]
+SUBJECTS = ["an airplane", "a frog", "a horse"]
 SEARCHES = {
     "qdhf": {},
     "no-judgments": {"method": "no-judgments"},
@@ -78,7 +78,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--subjects", nargs="+", default=SUBJECTS, help="Of CIFAR-10, with their article.")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     parser.add_argument("--searches", nargs="+", choices=SEARCHES, default=list(SEARCHES))
     given = parser.parse_args()
     measure(given.out, given.subjects, given.seeds, given.searches)

@@ -28,7 +28,7 @@ def compare(
 
     with creation.locked(folder), when_stopped("Repeat the command to go on."):
         run = FinishedRun.read(folder, trust=given["trust"])
-        task = run.task.source
+        task: Any = run.task.source
         console.print(task.describe_cost(run.settings.evaluations - run.settings.initial))
         images.print_metrics(images.compare(task, folder, console=console), console)
     console.print(f"Wrote {folder / images.comparison.COMPARISON}")

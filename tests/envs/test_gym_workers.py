@@ -29,6 +29,7 @@ def last(observations):
 task, alone = (GymTask("Pendulum-v1", episode_length=9, measures={"last": (last, [(-1, 1)])}, workers=n) for n in (None, 1))
 solutions = task.initial_solutions(20, seed=0)
 while len(list(pathlib.Path().glob("*.pid"))) < 2:
+    assert not task._workers.refusal, task._workers.refusal
     task.evaluate(solutions)
 np.testing.assert_equal(vars(task.evaluate(solutions)), vars(alone.evaluate(solutions)))
 print("same")

@@ -6,8 +6,10 @@ import gymnasium
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from qd_envs import make_task
+from qd_envs.gauntlet.drawings import CELL_HEIGHT, CELL_WIDTH, HALL_HEIGHT, drawn_course
 from qd_envs.gauntlet.generator import generate
 from qd_envs.gauntlet.pilot import drive_routes
 from qd_envs.gauntlet.scoreboard import grade
@@ -80,6 +82,22 @@ def test_heading_for_the_goal_is_deceived_on_generated_courses():
         result = task.evaluate(genome)
         assert result.objective > 40
         assert task.quality(result) == 0
+
+
+@pytest.mark.parametrize(("seed", "difficulty"), [*((1000 + n, 1 + n % 3) for n in range(9)), (1001, 4)])
+def test_each_generated_leg_has_local_optima_off_its_route(seed, difficulty):
+    drawing, routes = generate(seed, difficulty)
+    course = drawn_course(drawing)
+    # Half a cell apart, so that the points between two cells' centres show whether a wall parts them.
+    xs, ys = np.meshgrid(np.arange(1, 34) * CELL_WIDTH / 2, HALL_HEIGHT + np.arange(1, 24) * CELL_HEIGHT / 2)
+    free = course.clearance(xs, ys) > 10
+    gaps = np.where(free, np.hypot(xs - course.goal[0], ys - course.goal[1]), np.inf)
+    optima = free & (gaps == ndimage.minimum_filter(gaps, footprint=ndimage.generate_binary_structure(2, 1)))
+    parts, count = ndimage.label(free)
+    assert count == 6  # Four legs, and the two ends of the blind alley.
+    for route in routes:
+        on_route = np.isin(xs + 1j * ys, np.array(route) @ [1, 1j])
+        assert (optima & ~on_route & np.isin(parts, parts[on_route])).sum() >= 3
 
 
 def test_a_wall_file_is_scored_by_its_own_legs(tmp_path):

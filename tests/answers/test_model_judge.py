@@ -182,6 +182,7 @@ def test_a_reply_is_read_only_where_it_is_plain(choice, replies):
 def test_a_real_model_on_transformers_own_server(tmp_path):
     model, port = "HuggingFaceTB/SmolLM2-360M-Instruct", unused_port()
     command = [Path(sys.executable).with_name("transformers"), "serve", model, "--host", "127.0.0.1"]
+    command += ["--dtype", "float32"]  # Many CPUs are slow in the model's own bfloat16.
     texts = [
         ["A cat naps.", "Shares fell."],
         ["A kitten sleeps.", "Rain fell."],

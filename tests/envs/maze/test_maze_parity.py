@@ -1,6 +1,7 @@
 """The maze against the installed Kheperax."""
 
 from dataclasses import replace
+from functools import partial
 
 import gymnasium
 import jax
@@ -23,6 +24,8 @@ from qd_envs.maze.jax import make_scoring_fn
 KEY = jax.random.PRNGKey(0)
 CLASSES = {"energy": KheperaxTask, "target": TargetKheperaxTask, "final_distance": FinalDistKheperaxTask}
 
+# Compiling Kheperax takes far longer than running it.
+quick_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
 every_layout = pytest.mark.parametrize("layout", ["standard", "pointmaze", "snake"])
 both_forms = pytest.mark.parametrize("quad", [False, True])
 every_objective = pytest.mark.parametrize("objective", CLASSES)
@@ -45,7 +48,7 @@ def kheperax_rollouts(config, objective, solutions):
     env, network, score = CLASSES[objective].create_default_task(config, KEY)
     parameters = jax.vmap(ravel_pytree(network.init(KEY, np.zeros(env.observation_size)))[1])(solutions)
 
-    @jax.jit
+    @quick_jit
     def run(parameters):
         fitnesses, descriptors, extras, _ = score(parameters, KEY)
         return fitnesses, descriptors, extras["transitions"].state_desc
@@ -108,7 +111,9 @@ def test_single_steps_match_kheperax(layout, quad, objective):
             1
         ]
 
-    observations, rewards, dones, positions = map(np.asarray, jax.jit(jax.vmap(three_steps))(poses, actions))
+    observations, rewards, dones, positions = map(
+        np.asarray, quick_jit(jax.vmap(three_steps))(poses, actions)
+    )
     assert (observations[..., 3:] == 1).any(axis=(0, 1)).all()
     assert dones.any() == (objective != "energy")
     if objective == "final_distance":

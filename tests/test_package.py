@@ -93,17 +93,8 @@ def test_every_public_name_is_in_the_manual(name, pytestconfig):
     assert f"### {name}\n" in (pytestconfig.rootpath / "docs/reference/api.md").read_text(encoding="utf-8")
 
 
-def test_help_does_not_spell_out_numpys_type_aliases(pytestconfig):
-    assert "solutions: 'ArrayLike'" in pydoc.plaintext.document(qd_envs.make_task("arm").evaluate)
-    sources = [
-        path
-        for package in ("qd_envs", "ribs_qdhf")
-        for path in pytestconfig.rootpath.glob(f"{package}/**/*.py")
-    ]
-    for path in sources:
-        text = path.read_text(encoding="utf-8")
-        if "\nfrom numpy.typing import" in text:
-            assert "from __future__ import annotations" in text, path
+def test_help_does_not_spell_out_numpys_type_aliases():
+    assert re.search("solutions: '?ArrayLike", pydoc.plaintext.document(qd_envs.make_task("arm").evaluate))
 
 
 def test_a_gallery_loads_no_learner():

@@ -332,7 +332,9 @@ def test_spread_reports_status_and_value():
     assert (info["status"].tolist(), info["value"].tolist(), len(archive)) == ([2, 1, 0], [1, 2, -1], 1)
 
 
-@pytest.mark.parametrize(("selection", "low", "high"), [("regions", 5, 500), ("uniform", 0, 4)])
+@pytest.mark.parametrize(
+    ("selection", "low", "high"), [("regions", 5, 500), ("frontier", 5, 500), ("uniform", 0, 4)]
+)
 def test_selection_by_regions_favours_newcomers(selection, low, high):
     archive = spread_plane(selection=selection)
     points = np.indices((9, 11)).reshape(2, -1).T / 10

@@ -21,7 +21,7 @@ from ribs_qdhf.rows import Rows, State, take
 from ribs_qdhf.validation import check_array, check_count
 
 MAX_CAPACITY = 200_000
-_STORED_SELECTIONS = {"regions": "frontier", "uniform": "uniform"}  # As the file formats spell them.
+_STORED_SELECTIONS = {"regions": "frontier", "uniform": "uniform"}  # As files and 0.3.0 spell them.
 
 
 class SpreadArchive(LearnedArchiveBase, CapacityArchive):
@@ -82,7 +82,9 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
         )
         self._known_spacing: Spacing | None = None
         self._draws = np.zeros(capacity)
-        self._selection = check_selection(selection)
+        self._selection = check_selection(
+            "regions" if selection == _STORED_SELECTIONS["regions"] else selection
+        )
         self.learning_rate, self.threshold_min = (
             1.0 if learning_rate is None else learning_rate,
             threshold_min,
@@ -143,8 +145,6 @@ class SpreadArchive(LearnedArchiveBase, CapacityArchive):
     @classmethod
     def blank_for(cls, state: State) -> Self:
         options = cls._learning_options(state, cls._options_for(state))
-        if options["selection"] == _STORED_SELECTIONS["regions"]:
-            options["selection"] = "regions"
         if state["options"]["free_axes"]:
             options["measure_dim"] = "auto"
         options["min_quantile"] = state["options"].get("min_quantile", 0.0)

@@ -1,1 +1,1 @@
-"""Pictures and tables of runs and studies."""
+"""A run's pictures, and its scores on the terminal."""

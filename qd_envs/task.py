@@ -96,6 +96,7 @@ class FullTask:
     continuous: bool = True
     mutate: Callable[[np.ndarray, float, np.random.Generator], ArrayLike] | None = None
     refine: Callable[[np.ndarray, float, np.random.Generator], ArrayLike] | None = None
+    crossover: bool = False
     judge: Callable[..., ArrayLike] | None = None
     # Scores.
     scoreboard: Callable[[], Any] | None = None

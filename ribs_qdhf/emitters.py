@@ -9,20 +9,34 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from ribs.archives import ArchiveBase, CVTArchive, GridArchive
+from ribs.archives import ArchiveBase
 from ribs.emitters import EmitterBase
 
 from ribs_qdhf.archives.hand_made.multi_measure import MultiMeasureArchive
-from ribs_qdhf.archives.learned.base import LearnedArchiveBase
+from ribs_qdhf.archives.hand_made.parent_pool import ParentPool
 from ribs_qdhf.archives.sampling import roulette
 from ribs_qdhf.rows import State
-from ribs_qdhf.validation import check_array, check_count, check_places
+from ribs_qdhf.validation import check_array, check_count
 
 Mutate = Callable[[np.ndarray, float, np.random.Generator], ArrayLike]
-# Added to every count, so that a first visit does not outweigh all else.
-_PRIOR_VISITS = 3.0
-# How much less merit than a parent a child can have, and still take over.
-_SLACK = 0.2
+
+# The ways to make a child, what `sigma` is multiplied by, and their odds when exploring and when refining.
+# The crossovers come last, so that leaving them out changes no other's number.
+_WAYS = [
+    ("mutate", 6, 0.7, 0.4),
+    ("refine", 0.12, 0, 2),
+    ("refine", 0.6, 0.3, 2),
+    ("refine", 3, 0.5, 0.3),
+    ("refine", 12, 1.3, 0.2),
+    ("mix", 0, 1, 0.4),
+    ("line", 0, 0.5, 1.5),
+]
+# When exploring and when refining.
+_PRESSURE = (2, 5)  # What the whole range of the objective adds to the log of a parent's weight.
+_GUIDED = (0.45, 0.2)  # The share of parents from the guide.
+_LINE_SIGMA = 0.3  # Of the way to the mate.
+_GROUP = 64  # Children that one call of an operator makes.
+_MATES = 8  # Of which the most similar is taken.
 
 
 class MutationEmitter(EmitterBase):
@@ -92,21 +106,22 @@ class MutationEmitter(EmitterBase):
 
 
 class FrontierEmitter(MutationEmitter):
-    """Breeds from good solutions in cells that few evaluations have reached, and later refines them.
+    """Breeds from good solutions in rarely reached cells, and from lineages that keep finding better ones.
 
-    For each member of the archive it counts the evaluations that land in each cell, and keeps one parent a
-    cell. The first member is the guide, whose measure should be aligned with quality. A parent's weight grows
-    with its objective, and falls with the visits to its own cell and to its cell in the guide. A child takes
-    over as parent unless it is clearly worse, so lineages can drift out of dead ends.
+    It keeps one parent for each cell of each member of the archive. The first member is the guide, whose
+    measure should be aligned with quality. A parent's weight grows with its objective, with how late its cell
+    in the guide was first reached, and with its yield: how much its children and its ancestors' have improved
+    on what was known. The weight falls with the evaluations that have landed in its cells.
 
-    While exploring, half the parents come from the guide, and every child comes from ``mutate``. After that a
-    quarter do, the objective counts for more, and half the children come from ``refine``.
+    It turns by degrees from exploring to refining. Then fewer parents come from the guide, the objective
+    counts for more, and the other parents' children take smaller steps.
 
     Args:
-        archive: Has at least two members, all with fixed cells, such as grids.
-        explore: The number of iterations to explore for.
-        mutate: As for :class:`MutationEmitter`. Each batch has a sigma from 2 to 10 times the given one.
-        refine: Like ``mutate``, but makes only small changes. Each batch has 0.1 to 2 times the given sigma.
+        archive: Has at least two members, all grids or CVT archives. The guide's measures may be learned.
+        explore: The iteration at which it is half way from exploring to refining.
+        mutate: As for :class:`MutationEmitter`. It is given 6 times ``sigma``.
+        refine: Like ``mutate``, but changes no structure. It is given from 0.12 to 12 times ``sigma``.
+        crossover: Whether some children mix two similar parents' numbers, or lie on the line through them.
         options: ``sigma``, ``initial_solutions``, ``batch_size`` and ``seed``.
     """
 
@@ -119,104 +134,70 @@ class FrontierEmitter(MutationEmitter):
         explore: int,
         mutate: Mutate | None = None,
         refine: Mutate | None = None,
+        crossover: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(archive, mutate=mutate, **options)
-        members: dict[str, Any] = getattr(archive, "archives", {})
-        if len(members) < 2:
-            raise ValueError("FrontierEmitter needs a MultiMeasureArchive with at least two members.")
-        for name, member in members.items():
-            if not isinstance(member, GridArchive | CVTArchive) or isinstance(member, LearnedArchiveBase):
-                raise ValueError(
-                    f"Member {name!r} must be a GridArchive or CVTArchive with hand-made measures."
-                )
+        if crossover and archive.dtypes["solution"].kind == "O":
+            raise ValueError("crossover needs solutions that are numbers.")
         self.explore = check_count("explore", explore, minimum=0)
         self.refine = refine
-        self._members = list(members.values())
-        # The cells of all members are numbered in one run, the guide's first.
-        self._starts = np.cumsum([0, *(member.cells for member in self._members)])
-        cells = self._starts[-1]
-        self._visits = np.full(cells, _PRIOR_VISITS)
-        self._parents = np.zeros((cells, *self.lower_bounds.shape), archive.dtypes["solution"])
-        self._objective, self._guide_cell = np.full(cells, -np.inf), np.zeros(cells, np.int64)
-        self._lowest, self._highest, self._iteration = np.inf, -np.inf, 0
+        odds = np.array([odds for way, _, *odds in _WAYS if crossover or way in ("mutate", "refine")]).T
+        self._odds = odds / odds.sum(axis=1, keepdims=True)
+        self._pool = ParentPool(archive, self.lower_bounds.shape)
+        self._drawn = np.empty(0, np.int64)  # The cell of each child's parent, until `tell`.
+        self._iteration = 0
 
     def ask(self) -> np.ndarray:
         """Returns ``(batch_size, solution_dim)`` children, or at first the initial solutions."""
         if self._iteration == 0:
             return self.initial_solutions.copy()
-        exploring, log_visits = self._iteration <= self.explore, np.log(self._visits)
-        weights = np.exp(self._merit(self._objective) - (log_visits + log_visits[self._guide_cell]) / 2)
         # Rounded by chance, so that the shares hold for batches of any size.
-        guided = int(self.batch_size * (0.5 if exploring else 0.25) + self._rng.random())
-        others = np.bincount(self._rng.integers(len(self._members) - 1, size=self.batch_size - guided))
-        drawn = zip(pairwise(self._starts), [guided, *others], strict=False)
-        cells = [start + roulette(self._rng, weights[start:stop], count) for (start, stop), count in drawn]
-        parents = self._parents[np.concatenate(cells)]
-
-        coarse, fine = self.sigma * np.exp(self._rng.uniform(np.log([2, 0.1]), np.log([10, 2])))
-        refined = np.zeros(self.batch_size, bool)
-        refined[guided:] = self._rng.random(self.batch_size - guided) < (0 if exploring else 2 / 3)
-        for rows, operator, sigma in [
-            (~refined, self.mutate, coarse),
-            (refined, self.refine or self.mutate, fine),
-        ]:
-            if rows.any():
-                parents[rows] = self._children(operator, parents[rows], sigma)
-        return parents
+        guided = int(self.batch_size * self._now(_GUIDED) + self._rng.random())
+        self._drawn = self._pool.draw(self._rng, guided, self.batch_size - guided, self._now(_PRESSURE))
+        parents, children = self._pool.solutions(self._drawn), []
+        for start, stop, odds in [(0, guided, self._odds[0]), (guided, len(parents), self._now(self._odds))]:
+            firsts = range(start, stop, max(_GROUP, self.batch_size // 100))
+            ways = roulette(self._rng, odds, len(firsts))
+            for rows, way in zip(pairwise([*firsts, stop]), ways, strict=True):
+                children.append(self._varied(way, parents[slice(*rows)], parents))
+        return np.concatenate(children)
 
     def tell(
         self, solution: ArrayLike, objective: ArrayLike, measures: ArrayLike, add_info: Any, **fields: Any
     ) -> None:
-        """Counts the visits, and updates the parents."""
+        """Counts the visits, credits the parents, and lets children take their places."""
         valid = add_info.get("valid", slice(None))
-        solution, objective = np.asarray(solution)[valid], np.asarray(objective, float)[valid]
-        columns = np.split(
-            np.asarray(measures)[valid], np.cumsum([m.measure_dim for m in self._members[:-1]]), axis=1
-        )
-        cells = np.array([m.index_of(own) for m, own in zip(self._members, columns, strict=True)])
-        cells = cells + self._starts[:-1, None]
-        np.add.at(self._visits, cells.ravel(), 1)
-        self._lowest, self._highest = min(self._lowest, objective.min()), max(self._highest, objective.max())
-        self._iteration += 1
-
-        crowding = np.log(self._visits[cells[0]] / self._visits[self._guide_cell[cells]]) / 4
-        member, row = np.nonzero(
-            self._merit(objective) - crowding >= self._merit(self._objective[cells]) - _SLACK
-        )
-        # Of several children for one cell, the first is kept.
-        taken, first = np.unique(cells[member, row], return_index=True)
-        row = row[first]
-        self._parents[taken], self._objective[taken] = solution[row], objective[row]
-        self._guide_cell[taken] = cells[0, row]
+        told = {"solution": solution, "objective": objective, "measures": measures, **fields}
+        rows = {name: np.asarray(values)[valid] for name, values in told.items()}
+        drawn = self._drawn[valid] if len(self._drawn) == len(np.asarray(objective)) else None
+        self._pool.offer(rows, drawn, self._now(_PRESSURE))
+        self._drawn, self._iteration = self._drawn[:0], self._iteration + 1
 
     def state_dict(self) -> State:
-        """The generator, and the visits and parent of each cell that was reached."""
-        cells = np.flatnonzero(self._visits > _PRIOR_VISITS)
-        return super().state_dict() | {
-            "cells": cells,
-            **{name: values[cells] for name, values in self._by_cell().items()},
-            "objective_range": [float(self._lowest), float(self._highest)],
-            "iteration": self._iteration,
-        }
+        """The generator, and the parents."""
+        return super().state_dict() | self._pool.state_dict() | {"iteration": self._iteration}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        cells = check_places("cells", state["cells"], len(self._visits))
-        check_places("guide_cell", np.unique(state["guide_cell"]), self._starts[1])
-        for name, values in self._by_cell().items():
-            values[cells] = state[name]
-        (self._lowest, self._highest), self._iteration = state["objective_range"], state["iteration"]
+        self._pool.load_state_dict(state)
+        self._iteration = state["iteration"]
 
-    def _by_cell(self) -> dict[str, np.ndarray]:
-        return {
-            "visits": self._visits,
-            "parents": self._parents,
-            "objective": self._objective,
-            "guide_cell": self._guide_cell,
-        }
+    def _now(self, ends: Any) -> Any:
+        """What lies between a value for exploring and one for refining, at this iteration."""
+        share = min(1, self._iteration / (2 * self.explore or 1))
+        return (1 - share) * ends[0] + share * ends[1]
 
-    def _merit(self, objective: np.ndarray) -> np.ndarray:
-        """The objective's part in the log of a weight. It does not depend on the objective's scale."""
-        pressure = 2 if self._iteration <= self.explore else 5
-        return (objective - self._highest) * (pressure / (self._highest - self._lowest or 1))
+    def _varied(self, number: int, parents: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        way, scale, _, _ = _WAYS[number]
+        if way in ("mutate", "refine"):
+            operator = self.refine if way == "refine" and self.refine else self.mutate
+            return self._children(operator, parents, self.sigma * scale)
+        count = len(parents)
+        offered = batch[self._rng.integers(len(batch), size=(count, _MATES))]
+        gaps = np.square(offered - parents[:, None], dtype=float).reshape(count, _MATES, -1).sum(axis=2)
+        mates = offered[np.arange(count), np.where(gaps > 0, gaps, np.inf).argmin(axis=1)]
+        if way == "mix":
+            return np.where(self._rng.random(parents.shape) < 0.5, mates, parents)
+        steps = self._rng.normal(0, _LINE_SIGMA, count)
+        return (parents + ((mates - parents).T * steps).T).astype(parents.dtype)

@@ -118,7 +118,7 @@ class GauntletTask:
         self.measure_dims = {name: first.dims, "direction": DIRECTION_DIMS}
         self.circular_measures = ("blend", "direction") if blend == PERIODS else ("direction",)
         self.feature_dtype = np.float32
-        self.continuous = not evolves
+        self.continuous, self.crossover = not evolves, True
         # 1,000,000 evaluations, with the 512 of the first iteration.
         self.settings = {
             "iterations": 15_618,

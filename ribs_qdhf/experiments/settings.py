@@ -14,7 +14,7 @@ _METHODS = (
     "Its controls: oracle, no-judgments. "
     "From features alone: aurora-pre-pca, aurora-inc-pca, aurora-pre-ae, aurora-inc-ae. "
     "One hand-made measure: map-elites, cvt-map-elites, dns, menov, mepgd, ns, nslc. "
-    "Several: me-me, menov-menov, ns-ns, ns-nslc, frontier. "
+    "Several: me-me, menov-menov, ns-ns, ns-nslc, frontier, qdhf-frontier. "
     "Baselines: fitness, best-of-n, best-of-n-plus. Your own: module:function."
 )
 EMITTERS = ("gaussian", "iso-line", "cma-me", "cma-mae")

@@ -26,6 +26,7 @@ from ribs_qdhf.storage.declarations import (
     is_torch_module,
     package_of,
 )
+from ribs_qdhf.storage.earlier_states import upgraded
 from ribs_qdhf.storage.limits import MAX_CELLS, Memo, Room
 from ribs_qdhf.storage.writer import Writer, fixed_name, is_known_by_name
 
@@ -182,7 +183,7 @@ class Reader:
         declared = declaration_of(target)
         if declared.state_dict and declared.load_state_dict:
             blank = declared.state_dict(target)
-            state = self.decode(node["state"], blank) if state is None else state
+            state = upgraded(tag, self.decode(node["state"], blank)) if state is None else state
             if declared.is_checked and hasattr(target, "take_shape_of"):
                 target.take_shape_of(state)
                 blank = declared.state_dict(target)

@@ -26,7 +26,12 @@ def test_failed_rows_reach_no_archive_and_leave_no_copies(method, options):
     assert run.evaluations == 240 > len(valid)
     assert {*map(tuple, kept["solution"])} <= {*map(tuple, valid)}
     np.testing.assert_array_equal(kept["solution"], kept["features"])
-    if method not in ("me-me", "menov-menov", "frontier"):  # Two members may hold one solution.
+    if method not in (
+        "me-me",
+        "menov-menov",
+        "frontier",
+        "qdhf-frontier",
+    ):  # Two members may hold one solution.
         assert len(np.unique(kept["solution"], axis=0)) == len(kept["solution"])
     if method == "fitness":
         assert len(kept["solution"]) == len(valid)

@@ -5,11 +5,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from ribs.archives import GridArchive
 
 import qd_envs
-from ribs_qdhf import MultiMeasureArchive
-from ribs_qdhf.emitters import FrontierEmitter
 from ribs_qdhf.experiments.methods import Parts
 from ribs_qdhf.experiments.methods.hand_made import METHODS
 from ribs_qdhf.experiments.run import Run
@@ -35,7 +32,7 @@ class Bowl:
 
 
 def start(task, method, **settings):
-    return Run(task, Settings.for_task(task, method=method, **settings))
+    return Run(task, Settings.for_task(task, method=method, judgments=24, **settings))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -83,33 +80,30 @@ def test_memory_does_not_grow_with_evaluations(method):
         for _ in range(250):
             run.step()
         # Python keeps up to 4,096 attribute names there, by their addresses, which is noise here.
-        sys._clear_type_cache()
+        sys._clear_internal_caches()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     # Over 16,000 evaluations. Grids that are still filling add a little.
     assert sizes[1] - sizes[0] < 100_000
 
 
-def test_frontier_breeds_by_rarity_and_objective_and_refines_after_exploring():
-    grids = {name: GridArchive(solution_dim=1, dims=(2,), ranges=[(0, 2)]) for name in "ab"}
-    emitter = FrontierEmitter(
-        MultiMeasureArchive(grids),
-        explore=1,
-        mutate=lambda parents, sigma, rng: parents,
-        refine=lambda parents, sigma, rng: parents + 10,
-        sigma=1,
-        initial_solutions=[[0]],
-        batch_size=40_000,
-        seed=0,
-    )
-    cells = np.r_[np.zeros(97), 1][:, None]
-    emitter.tell(cells, -7 * cells[:, 0], np.hstack([cells, cells]) + 0.5, {})
-    rare, crowded = np.exp(-2) / (3 + 1), 1 / (3 + 97)
-    assert emitter.ask().mean() == pytest.approx(rare / (rare + crowded), abs=0.01)
-    emitter.tell([[0]], [0], [[0.5, 0.5]], {})
-    assert np.mean(emitter.ask() >= 10) == pytest.approx(0.5, abs=0.01)
-    with pytest.raises(ValueError, match="at least two members"):
-        FrontierEmitter(grids["a"], explore=1, sigma=1, initial_solutions=[[0]])
+def test_a_learned_guide_takes_any_judge_and_never_reads_the_measure_that_it_replaces():
+    class Scrambled(Bowl):
+        def evaluate(self, solutions):
+            result = super().evaluate(solutions)
+            result.measures["floor"] = np.sin(1000 * solutions[:, :2])
+            return result
+
+    def judge(reference, first, second):
+        gaps = [np.square(each["solution"] - reference["solution"])[:, :2].sum(1) for each in (first, second)]
+        return (gaps[1] < gaps[0]).astype(int)
+
+    settings = Settings("qdhf-frontier", iterations=12, batch_size=50, sigma=0.15, judgments=80)
+    plain, scrambled = (Run(task, settings, judge=judge).finish() for task in (Bowl(), Scrambled()))
+    np.testing.assert_array_equal(plain.elites()["solution"], scrambled.elites()["solution"])
+    along_axes = np.linalg.norm(plain.search.learning.learned_archive.encode_jacobian([[0, 0, 0]])[0], axis=0)
+    assert plain.judgments_used == 80
+    assert along_axes[2] < 0.2 * along_axes[:2].min()
 
 
 def test_refining_keeps_a_genomes_topology():

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ribs.archives import ArchiveBase, ArchiveStats, ArrayStore
 
 from ribs_qdhf.archives.capacity_archive import add_one
+from ribs_qdhf.archives.learned.base import LearnedArchiveBase
 from ribs_qdhf.archives.sampling import check_sample
 from ribs_qdhf.rows import Rows, State, take
 from ribs_qdhf.validation import Layout, check_array, check_rows, layout_of, stores_solutions
@@ -24,7 +25,7 @@ class MultiMeasureArchive(ArchiveBase):
 
     The rows of ``data()`` and ``sample_elites()`` have the fields that all members share, and ``member``: the
     position of the archive that holds the row. Another member's measures are NaN there, unless the row has an
-    extra field with that member's name.
+    extra field with that member's name, or for a learned member, ``features``.
 
     Args:
         archives: The members, by name.
@@ -177,7 +178,7 @@ class MultiMeasureArchive(ArchiveBase):
     def data(self, fields: Any = None, return_type: Any = None) -> Any:
         """Every member's elites, as pyribs returns them. A solution that two members hold has two rows."""
         wanted = {fields} if isinstance(fields, str) else set(self.field_list if fields is None else fields)
-        needed = {"index", *wanted, *(self.archives if "measures" in wanted else ())}
+        needed = {"index", *wanted, *(["features", *self.archives] if "measures" in wanted else ())}
         parts = {
             name: self.archives[name].data([key for key in (*layout, "measures", "index") if key in needed])
             for name, layout in self._layouts.items()
@@ -262,6 +263,9 @@ class MultiMeasureArchive(ArchiveBase):
                 values[at] = part[key]
             for name, (start, stop) in self._columns.items():
                 known = part.get("measures" if name == holder else name)
+                other = self.archives[name]
+                if isinstance(other, LearnedArchiveBase) and known is None and len(part.get("features", ())):
+                    known = other.encode(part["features"])
                 if known is not None and known.shape[1:] == (stop - start,):
                     measures[at, start:stop] = known
         return {**rows, "measures": measures, "member": member, "index": index}

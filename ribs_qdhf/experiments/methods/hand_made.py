@@ -10,11 +10,13 @@ from ribs_qdhf.archives.hand_made.novelty import Novelty
 from ribs_qdhf.archives.hand_made.novelty_grid import NoveltyGridArchive
 from ribs_qdhf.archives.hand_made.populations import FitnessPopulation, NoveltyPopulation
 from ribs_qdhf.archives.hand_made.two_slot_grid import TwoSlotGridArchive
+from ribs_qdhf.archives.learned.grid import LearnedMeasureArchive
 from ribs_qdhf.emitters import FrontierEmitter
 from ribs_qdhf.experiments.methods.parts import Method, Parts
 from ribs_qdhf.experiments.methods.search import Search
 
 Member = Callable[[Parts, str], ArchiveBase]
+_GUIDE_DIMS = (36, 36)
 
 
 def _wraps(parts: Parts, measure: str) -> bool:
@@ -59,20 +61,42 @@ def several_grids(parts: Parts, member: Member) -> Search:
     return parts.hand_made(_each_measure(parts, member), _all_measures(parts))
 
 
-def frontier(parts: Parts) -> Search:
-    """Ours: ME-ME's grids, bred from rarely visited cells for a fifth of the run, and then refined too."""
-    archive = _each_measure(parts, Parts.grid)
-    emitter = FrontierEmitter(
+def _frontier_emitter(parts: Parts, archive: MultiMeasureArchive) -> FrontierEmitter:
+    task = parts.task
+    return FrontierEmitter(
         archive,
-        explore=parts.use("iterations") // 5,
-        mutate=parts.task.mutate,
-        refine=parts.task.refine,
+        explore=parts.use("iterations") // 3,
+        mutate=task.mutate,
+        refine=task.refine,
+        crossover=task.crossover,
         sigma=parts.use("sigma"),
         initial_solutions=parts.initial,
         batch_size=parts.use("batch_size"),
         seed=parts.seed(),
     )
-    return parts.hand_made(archive, _all_measures(parts), emitter)
+
+
+def frontier(parts: Parts) -> Search:
+    """Ours: ME-ME's grids, with parents from rarely visited cells and from lineages that keep improving."""
+    archive = _each_measure(parts, Parts.grid)
+    return parts.hand_made(archive, _all_measures(parts), _frontier_emitter(parts, archive))
+
+
+def qdhf_frontier(parts: Parts) -> Search:
+    """``frontier``, with a guide learned from judgments. It replaces the first of several measures."""
+    names = list(parts.task.measure_ranges)
+    if not names:
+        raise ValueError(
+            "qdhf-frontier needs a hand-made measure beside the learned one, and the task has none."
+        )
+    guide = LearnedMeasureArchive(
+        dims=parts.use("dims") or _GUIDE_DIMS, **parts.archive_options(learned=True)
+    )
+    others = {parts.fields[name]: parts.grid(name) for name in names[1:] or names}
+    archive = MultiMeasureArchive({"learned guide": guide, **others}, seed=parts.seed())
+    # Early fits. A guide that is blind to new ground would not show that the elites have moved there.
+    schedule = {0, *(parts.use("iterations") // 3 >> halvings for halvings in range(7))}
+    return parts.learned(archive, emitter=_frontier_emitter(parts, archive), schedule=schedule)
 
 
 def novelty_search(parts: Parts, several: bool = False, competes: bool = False) -> Search:
@@ -97,4 +121,5 @@ METHODS: dict[str, Method] = {
     "ns-ns": partial(novelty_search, several=True),
     "ns-nslc": partial(novelty_search, several=True, competes=True),
     "frontier": frontier,
+    "qdhf-frontier": qdhf_frontier,
 }

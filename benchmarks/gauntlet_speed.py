@@ -3,16 +3,14 @@
 python -m benchmarks.gauntlet_speed [kheperax] [treatments]     (needs the `kheperax` extra)
 """
 
-import time
 from functools import partial
 
 import numpy as np
 
 import qd_envs
-from benchmarks.gauntlet_study import TREATMENTS
 from benchmarks.kheperax_peer import KEY, jax_seconds, kheperax_scorer, same_world
 from benchmarks.markdown import print_markdown
-from benchmarks.timing import run_sections, seconds
+from benchmarks.timing import cpu_timed, run_sections, seconds
 from qd_envs.robot.mlp import initial_weights
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
@@ -47,21 +45,17 @@ def kheperax():
 def treatments():
     """Takes turns in short stretches, so that other load falls on all alike."""
     task = qd_envs.make_task("gauntlet")
-    runs = {
-        name: Run(task, Settings.for_task(task, method=method, measures=measure))
-        for name, (method, measure, _) in TREATMENTS.items()
-    }
-    times = {name: [] for name in runs}
-    for _ in range(20):
-        for name, run in runs.items():
-            start = time.perf_counter()
-            for _ in range(156):
-                run.step()
-            times[name].append(time.perf_counter() - start)
-    print("| Treatment | µs an evaluation | Time over endpoint MAP-Elites' |")
-    for name, own in times.items():
-        ratio = np.median(np.divide(own, times["map-elites-endpoint"]))
-        print(f"| {name} | {np.median(own) / 156 / 64 * 1e6:.1f} | {ratio:.2f} |")
+    names = ["map-elites", "ns", "me-me", "ns-ns", "ns-nslc", "menov-menov", "frontier"]
+    runs = [Run(task, Settings.for_task(task, method=name)) for name in names]
+
+    def stretch(run):
+        for _ in range(156):
+            run.step()
+
+    times = np.array([[cpu_timed(stretch, run) for run in runs] for _ in range(20)])
+    costs, ratios = np.median(times, axis=0) / 156 / 64, np.median(times / times[:, :1], axis=0)
+    rows = zip(names, (costs * 1e6).round(1), ratios.round(2), strict=True)
+    print_markdown(["Treatment", "CPU µs an evaluation", "Over `map-elites`"], rows)
 
 
 if __name__ == "__main__":

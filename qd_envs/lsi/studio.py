@@ -9,8 +9,8 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from qd_envs.lsi.cache import ImageCache
 from qd_envs.lsi.generators import Generator
-from qd_envs.lsi.store import ImageStore
 
 # Images in memory at once, unless the generator takes more. An interrupted run loses at most these.
 CHUNK = 16
@@ -26,8 +26,8 @@ class Studio:
     """Renders float32 latents for one prompt, and remembers each image and embedding by its latent."""
 
     def __init__(self, generator: Generator, prompt: str, folder: Path | None = None) -> None:
-        self._store = ImageStore(folder)
-        self._pins = self._store.folder / "pinned.txt"
+        self._cache = ImageCache(folder)
+        self._pins = self._cache.folder / "pinned.txt"
         self._render: Callable[[torch.Tensor], torch.Tensor] = lambda latents: generator.render(
             latents, prompt
         )
@@ -41,14 +41,14 @@ class Studio:
         """Returns ``(n, 3, height, width)`` uint8 images. New ones stay on the device that made them."""
         keys = self._keys(latents)
         with self._lock:
-            stored = [self._store.load_image(key) for key in keys]
+            stored = [self._cache.load_image(key) for key in keys]
             images = {
                 row: torch.from_numpy(x).permute(2, 0, 1) for row, x in enumerate(stored) if x is not None
             }
             if new := [row for row in range(len(keys)) if row not in images]:
                 rendered = self._render(torch.from_numpy(latents[new]))
                 for row, pixels in zip(new, rendered.permute(0, 2, 3, 1).cpu().numpy(), strict=True):
-                    self._store.save_image(keys[row], pixels)
+                    self._cache.save_image(keys[row], pixels)
                 images = {row: image.to(rendered.device) for row, image in images.items()}
                 images.update(zip(new, rendered, strict=True))
         return torch.stack([images[row] for row in range(len(keys))])
@@ -57,14 +57,14 @@ class Studio:
         """Returns a unit vector for each of one or more latents, or zeros where its image is blank."""
         keys = self._keys(latents)
         row_of = {key: row for row, key in enumerate(keys)}
-        vectors = self._store.load_vectors(model.identity, row_of)
+        vectors = self._cache.load_vectors(model.identity, row_of)
         new = [key for key in row_of if key not in vectors]
         for start in range(0, len(new), self._chunk):
             chunk = new[start : start + self._chunk]
             images = self.images(latents[[row_of[key] for key in chunk]])
             shown = images.flatten(1).amax(1, keepdim=True).cpu().numpy() > 0
             embedded = dict(zip(chunk, np.where(shown, model.embed(images), 0), strict=True))
-            self._store.save_vectors(model.identity, embedded)
+            self._cache.save_vectors(model.identity, embedded)
             vectors.update(embedded)
         return np.stack([vectors[key] for key in keys])
 
@@ -76,7 +76,7 @@ class Studio:
     def keep(self, latents: np.ndarray) -> None:
         """Deletes all images but these and the pinned ones."""
         pinned = self._pins.read_text().split() if self._pins.exists() else []
-        self._store.keep_images({*self._keys(latents), *pinned})
+        self._cache.keep_images({*self._keys(latents), *pinned})
 
     def _keys(self, latents: np.ndarray) -> list[str]:
         return [hashlib.sha256(self._salt + latent.tobytes()).hexdigest()[:32] for latent in latents]

@@ -12,13 +12,13 @@ import numpy as np
 from PIL import Image
 
 
-class ImageStore:
+class ImageCache:
     """A file for each image, and a table of vectors. An interrupted write leaves neither damaged.
 
     The images are uncompressed, since writing a PNG would cost nearly as much as scoring it.
 
     Args:
-        folder: Where to keep them. The default is a temporary folder, which goes when the store does.
+        folder: Where to keep them. The default is a temporary folder, which goes when the cache does.
     """
 
     def __init__(self, folder: Path | None = None) -> None:

@@ -1,4 +1,5 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -54,3 +55,8 @@ def test_pages_that_the_source_names_exist():
         path.read_text(encoding="utf-8") for name in folders for path in (ROOT / name).rglob("*.py")
     )
     assert set(re.findall(r"docs/[\w/-]+\.md", source)) <= set(PAGES)
+
+
+def test_the_api_reference_is_current():
+    written = runpy.run_path(str(ROOT / "scripts/api_reference.py"))["page"]()
+    assert PAGES["docs/reference/api.md"] == written, "Run python scripts/api_reference.py."

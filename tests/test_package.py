@@ -48,7 +48,8 @@ def test_extras_are_not_loaded(code, loaded, tmp_path):
     [("qdhf", []), ("map-elites", ["numpy_groupies"]), ("cvt-map-elites", ["scipy.stats", "sklearn"])],
 )
 def test_the_command_loads_slow_libraries_only_for_a_method_that_calls_them(method, loaded, tmp_path):
-    command = ["run", "arm", "--method", method, "--iterations", "8", "--dims", "8x8", "--out", str(tmp_path)]
+    command = ["run", "arm", "--method", method, "--iterations", "8", "--out", str(tmp_path)]
+    command += ["--dims", "8x8"] if method == "cvt-map-elites" else []  # Fewer centroids to place.
     result = python(
         f"from ribs_qdhf.experiments.cli import app; app({command}, standalone_mode=False); import sys; "
         "print([name for name in ['numpy_groupies', 'scipy.stats', 'sklearn'] if name in sys.modules])"

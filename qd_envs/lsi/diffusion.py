@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import math
+from annotationlib import Format
 from typing import Any
 
 import diffusers
@@ -28,7 +29,8 @@ class DiffusionGenerator:
     def __init__(
         self, pipeline: diffusers.DiffusionPipeline, call_options: dict[str, Any], identity: str
     ) -> None:
-        parameters = inspect.signature(pipeline.__call__).parameters if callable(pipeline) else {}
+        signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
+        parameters = signature(pipeline.__call__).parameters if callable(pipeline) else {}
         if missing := [name for name in [*_NEEDED, *call_options] if name not in parameters]:
             raise ValueError(
                 "The generator must be 'cppn', a function, or a diffusers pipeline that is unconditional or "

@@ -3,9 +3,10 @@
 import inspect
 import json
 import os
+from annotationlib import Format
 from contextlib import suppress
 from dataclasses import fields
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from ribs_qdhf.experiments.settings import Settings
@@ -113,7 +114,7 @@ def _declaration(task: str, name: str) -> tuple[set[type], Any]:
 
     with suppress(ValueError, ImportError, KeyError):  # Building the task says what is wrong, if anything.
         factory = TaskSpec(task).factory()
-        parameter = inspect.signature(factory).parameters[name]
+        parameter = inspect.signature(factory, annotation_format=Format.FORWARDREF).parameters[name]
         with suppress(NameError):  # An annotation may name what only a type checker imports.
             parameter = inspect.signature(factory, eval_str=True).parameters[name]
         return _kinds(parameter.annotation), parameter.default
@@ -122,7 +123,7 @@ def _declaration(task: str, name: str) -> tuple[set[type], Any]:
 
 def _kinds(annotation: Any) -> set[type]:
     origin = get_origin(annotation)
-    if origin in (Union, UnionType):
+    if origin is Union:
         return set().union(*map(_kinds, get_args(annotation)))
     if origin is Literal:
         return set(map(type, get_args(annotation)))

@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+from annotationlib import Format
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from pkgutil import resolve_name
@@ -55,7 +56,7 @@ class TaskSpec:
 
     def _check_options(self, factory: Any) -> None:
         try:
-            inspect.signature(factory).bind(**self.options)
+            inspect.signature(factory, annotation_format=Format.FORWARDREF).bind(**self.options)
         except TypeError as error:
             raise ValueError(f"The options do not fit the task {self.name}: {error}.") from None
         except ValueError:  # It has no signature.

@@ -1,6 +1,5 @@
 """How each class is stored: by the state that it declares, by its attributes, or by both."""
 
-import dis
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -104,11 +103,5 @@ def _is_public(name: str) -> bool:
 
 
 def _assigned(*kinds: type) -> set[str]:
-    """The attributes that the classes' methods assign. From Python 3.13 this is ``__static_attributes__``."""
-    methods = [member for kind in kinds for member in vars(kind).values() if hasattr(member, "__code__")]
-    return {
-        step.argval
-        for method in methods
-        for step in dis.get_instructions(method)
-        if step.opname == "STORE_ATTR"
-    }
+    """The attributes that the classes' methods assign."""
+    return {name for kind in kinds for name in vars(kind).get("__static_attributes__", ())}

@@ -87,6 +87,11 @@ def test_a_users_task(qdhf):
     assert "all_solutions" not in summary("blind")
 
 
+def test_a_tasks_annotations_may_name_what_is_not_imported(qdhf):
+    qdhf(f"run user_tasks:priced -o name=1984 -o price=3 --out run {SHORT}")
+    assert json.loads(Path("run/run.json").read_text())["task"]["options"] == {"name": "1984", "price": 3}
+
+
 def test_the_floor_and_the_trade_off_are_options(qdhf, elites):
     qdhf(f"run user_tasks:Bowl {SHORT} --min-objective 97 --out floor")
     assert elites("floor")["objective"].min() > 97

@@ -6,12 +6,16 @@ import os
 import signal
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qd_envs import Evaluation
 from qd_envs.arm import ArmTask
 from ribs_qdhf import DistanceJudge, MutationEmitter
+
+if TYPE_CHECKING:
+    from decimal import Decimal
 
 
 class Bowl:
@@ -137,6 +141,11 @@ def two_emitters(parts):
 def two_learning_emitters(parts):
     archive = parts.spread()
     return parts.learned(archive, emitter=[parts.emitter(archive), parts.emitter(archive)])
+
+
+def priced(name: str = "tip", price: Decimal | None = None):
+    """An annotation names what only a type checker imports."""
+    return Bowl(name)
 
 
 class Lifted(Bowl):

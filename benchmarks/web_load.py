@@ -47,7 +47,7 @@ class Browser:
                 writer.write(head.encode() + body)
                 headers = await reader.readuntil(b"\r\n\r\n")
                 content = await reader.readexactly(int(re.search(rb"content-length: (\d+)", headers)[1]))
-            except (OSError, EOFError):
+            except OSError, EOFError:
                 if fresh:
                     return None
             else:

@@ -1,7 +1,5 @@
 """Quick pictures of lines and discs, for rendering environments."""
 
-from __future__ import annotations
-
 import copy
 import os
 from collections.abc import Sequence

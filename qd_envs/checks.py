@@ -1,7 +1,5 @@
 """Checks of input, with errors that name the option at fault."""
 
-from __future__ import annotations
-
 import reprlib
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -32,7 +30,7 @@ def flag(name: str, value: object) -> bool:
 def real_numbers(name: str, values: ArrayLike) -> np.ndarray:
     try:
         return np.array(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be an array of numbers, but got {reprlib.repr(values)}.") from None
 
 

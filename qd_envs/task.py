@@ -1,7 +1,5 @@
 """What a task is, and what evaluating solutions on one gives."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -1,7 +1,5 @@
 """How aligned a measure is with quality, estimated from solutions that a run evaluated."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

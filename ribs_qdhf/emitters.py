@@ -1,7 +1,5 @@
 """Emitters for solutions that may need their own mutation operator."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import deepcopy
 from itertools import pairwise

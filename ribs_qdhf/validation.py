@@ -1,7 +1,5 @@
 """Checks of user input, run before anything is changed."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any

@@ -48,7 +48,7 @@ def initial_genomes(capacity: int, n: int, seed: int | None) -> np.ndarray:
     return genomes
 
 
-def neat_network(capacity: int) -> "Genomes":
+def neat_network(capacity: int) -> Genomes:
     return Genomes(WIDTH, genome_length(capacity) + 1, INPUTS + capacity + OUTPUTS, capacity)
 
 

@@ -1,7 +1,5 @@
 """Pictures of the gauntlet's solutions. The ``plot_`` functions draw on matplotlib axes."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """The paper's two metrics. They use the shortest drivable path, which a search never sees."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

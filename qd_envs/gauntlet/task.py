@@ -1,7 +1,5 @@
 """The gauntlet as a task."""
 
-from __future__ import annotations
-
 import math
 import os
 import warnings

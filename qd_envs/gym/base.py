@@ -4,8 +4,6 @@ A subclass sets ``simulator_class``, which is called as ``simulator_class(count,
 ends an episode has its ``objective``, ``features`` and ``measures`` in ``info``.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 

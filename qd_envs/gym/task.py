@@ -1,7 +1,5 @@
 """Any Gymnasium environment as a task."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager

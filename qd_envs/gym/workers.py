@@ -67,7 +67,7 @@ class Workers:
         if self.count:
             warnings.warn(f"workers={self.count} can't be used: {reason}", stacklevel=2)
 
-    def _share(self, batch: "_Batch", opener: Opener, rows_left: int) -> bool:
+    def _share(self, batch: _Batch, opener: Opener, rows_left: int) -> bool:
         """Offers the batch to workers if enough of it is left. Returns whether that is settled."""
         seconds = rows_left * self.row_seconds
         # Unless the count is given, every process begins with row 0.

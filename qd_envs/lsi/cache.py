@@ -43,7 +43,7 @@ class ImageCache:
         try:
             with Image.open(self.image_path(key)) as image:
                 return np.array(image)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def keep_images(self, keys: Collection[str]) -> None:

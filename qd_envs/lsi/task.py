@@ -1,7 +1,5 @@
 """Latent space illumination as a task."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path

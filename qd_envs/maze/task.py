@@ -1,7 +1,5 @@
 """The maze as a task."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Pictures of a robot among walls: frames with Pillow, which is quick, and charts with matplotlib."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

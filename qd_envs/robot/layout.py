@@ -1,7 +1,5 @@
 """Where a maze's walls, start and target are."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

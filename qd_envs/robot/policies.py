@@ -1,7 +1,5 @@
 """How kernels run a block of policies, whatever kind of network they are."""
 
-from __future__ import annotations
-
 from typing import Protocol
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One participant's answer, named by the features that it is about."""
 
-from __future__ import annotations
-
 import unicodedata
 from hashlib import blake2b
 from itertools import chain

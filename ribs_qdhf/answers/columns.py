@@ -1,7 +1,5 @@
 """Many answers at once, as columns, so that a large store is as quick to look through as a small one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

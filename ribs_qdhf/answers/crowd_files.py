@@ -155,7 +155,7 @@ def _from_form(layout: _Layout, cells: list[str]) -> list[str]:
 def _parsed(cell: str) -> Any:
     try:
         return json.loads(cell)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ValueError(f"taskAnswers is not JSON: {_quoted([cell])}.") from None
 
 

@@ -1,7 +1,5 @@
 """Answers on disk, in SQLite, with the features that they are about. See docs/reference/formats.md."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections import defaultdict

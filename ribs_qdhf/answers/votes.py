@@ -31,7 +31,7 @@ class Tally:
     interval: tuple[float, float] | None
 
     @classmethod
-    def of(cls, a: int, b: int, neither: int) -> "Tally":
+    def of(cls, a: int, b: int, neither: int) -> Tally:
         """From the numbers of votes."""
         if not a + b:
             return cls(0, 0, neither, None, None)

@@ -1,7 +1,5 @@
 """The read-only side of a pyribs archive, for archives that are not made of cells."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

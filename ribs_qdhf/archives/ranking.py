@@ -1,7 +1,5 @@
 """Ranking solutions: within a cell, and by Pareto front."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

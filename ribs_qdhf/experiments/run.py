@@ -105,7 +105,7 @@ class Run:
             self.metrics.append({"iteration": self.iteration, "fit": int(fitted), **flatten(self.scores())})
         self.seconds += time.perf_counter() - started
 
-    def finish(self) -> "Run":
+    def finish(self) -> Run:
         """Does the remaining iterations."""
         while not self.finished:
             self.step()
@@ -147,7 +147,7 @@ class Run:
             *self.archive.data(["objective", self.search.fields[self.truth]], "tuple")
         )
 
-    def afresh(self) -> "Run":
+    def afresh(self) -> Run:
         """The same run, before its first iteration."""
         return Run(self.task, self.settings, judge=self.judge, judgments=self._judgments)
 

@@ -20,7 +20,7 @@ class ScoreGrid:
         self.low, self.high = check_ranges(ranges)
         self.best = np.full(shape, -np.inf)
 
-    def add(self, objective: np.ndarray, measures: np.ndarray) -> "ScoreGrid":
+    def add(self, objective: np.ndarray, measures: np.ndarray) -> ScoreGrid:
         """Offers ``(n,)`` objectives at ``(n, axes)`` measures."""
         shape = np.array(self.best.shape)
         cells = np.minimum(np.maximum((measures - self.low) * (shape / (self.high - self.low)), 0), shape - 1)

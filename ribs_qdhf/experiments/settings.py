@@ -98,7 +98,7 @@ class Settings:
             raise ValueError("--compare is text for --judge model:NAME, and would change nothing without.")
 
     @classmethod
-    def for_task(cls, task: "Task", **overrides: Any) -> "Settings":
+    def for_task(cls, task: Task, **overrides: Any) -> Settings:
         """The task's own settings, then those of ``overrides`` that are not None."""
         from qd_envs.task import FullTask
 

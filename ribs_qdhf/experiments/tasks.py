@@ -43,7 +43,7 @@ class TaskSpec:
             self._check_options(factory)
             raise
 
-    def sharing(self, other: "TaskSpec", built: FullTask) -> FullTask | None:
+    def sharing(self, other: TaskSpec, built: FullTask) -> FullTask | None:
         """This task with the models of ``other``, which is ``built``, if it can share them."""
         if not built.with_options or self.name != other.name or self.options.keys() != other.options.keys():
             return None

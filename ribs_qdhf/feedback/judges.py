@@ -1,7 +1,5 @@
 """Judges: who says which of two solutions is more like a third."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """Answers as a model learns from them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

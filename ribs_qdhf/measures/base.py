@@ -1,7 +1,5 @@
 """The interface of a measure model, and what the built-in models share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 

@@ -45,7 +45,7 @@ class Blend:
     doubt: Doubt | None = None
 
     @classmethod
-    def of(cls, standard: np.ndarray, few: np.ndarray, whole: WholeFit | None, share: float) -> "Blend":
+    def of(cls, standard: np.ndarray, few: np.ndarray, whole: WholeFit | None, share: float) -> Blend:
         """``few`` are the measures that the few directions give the rows of ``standard``."""
         few = few - few.mean(axis=0)
         covariance = few.T @ few / len(few)
@@ -74,7 +74,7 @@ class Blend:
         return cls(share, of_few[:, kept], of_features[:, kept], whole.doubt)
 
     @classmethod
-    def from_state(cls, state: State, features: int) -> "Blend":
+    def from_state(cls, state: State, features: int) -> Blend:
         """Undoes :meth:`state_dict`, checked."""
         axes = np.shape(state["of_few"])[1:2]
         share, of_few = float(state["share"]), check_array("of_few", state["of_few"], axes)

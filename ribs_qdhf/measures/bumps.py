@@ -35,7 +35,7 @@ class Bumps:
     heights: np.ndarray
 
     @classmethod
-    def over(cls, standard: np.ndarray, relevance: np.ndarray) -> "Bumps":
+    def over(cls, standard: np.ndarray, relevance: np.ndarray) -> Bumps:
         """Places bumps over standardized features, given each one's relevance from 0 to 1."""
         columns = np.argsort(-relevance, kind="stable")[:_MAX_FEATURES]
         columns = columns[: max(_MIN_FEATURES, np.sum(relevance >= _MIN_RELEVANCE))]
@@ -63,14 +63,14 @@ class Bumps:
         return replace(unit, heights=1 / np.maximum(unit(standard)[:, len(columns) :].std(axis=0), 0.1))
 
     @classmethod
-    def from_state(cls, state: State) -> "Bumps":
+    def from_state(cls, state: State) -> Bumps:
         """Undoes :meth:`state_dict`."""
         return cls(*(np.asarray(state[name]) for name in _STORED))
 
     def state_dict(self) -> State:
         return dict(zip(_STORED, vars(self).values(), strict=True))
 
-    def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> "Bumps":
+    def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> Bumps:
         """The same functions, of features ``x`` whose former values were ``x * scale + shift``."""
         return replace(
             self, scale=self.scale * scale[self.columns], shift=self.scale * shift[self.columns] + self.shift

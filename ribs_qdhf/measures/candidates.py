@@ -50,7 +50,7 @@ class Candidate:
         covariance = np.atleast_2d(np.cov(self.measures(standard).T, bias=True))
         return bool((covariance**2).sum() > _CRISP**2 * covariance.trace())
 
-    def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> "Candidate":
+    def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> Candidate:
         """The same map, of features ``x`` whose former values were ``x * scale + shift``."""
         if self.bumps is not None:
             return replace(self, bumps=self.bumps.restandardized(scale, shift))

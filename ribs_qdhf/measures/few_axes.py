@@ -66,7 +66,7 @@ class FewAxes:
         inputs, maps = self.best.inputs(self._tamed(standard)), self.best.posterior.sample(count, rng)
         return (inputs @ maps.reshape(-1, inputs.shape[1]).T).reshape(len(inputs), *maps.shape[:2])
 
-    def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> "FewAxes":
+    def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> FewAxes:
         """A start for a fit to features ``x`` whose former values were ``x * scale + shift``."""
         tails = self.tails and self.tails.restandardized(scale, shift)
         if tails:
@@ -91,7 +91,7 @@ class FewAxes:
         }
 
     @classmethod
-    def from_state(cls, state: State, features: int) -> "FewAxes":
+    def from_state(cls, state: State, features: int) -> FewAxes:
         """Undoes :meth:`state_dict`, checked."""
         projection = check_array("projection", state["projection"], np.shape(state["projection"])[1:2])
         posterior = Posterior(

@@ -31,7 +31,7 @@ class Geometry(NamedTuple):
     usual_margin: float
 
     @classmethod
-    def for_answers(cls, standard: np.ndarray, spreads: np.ndarray, answers: Answers) -> "Geometry":
+    def for_answers(cls, standard: np.ndarray, spreads: np.ndarray, answers: Answers) -> Geometry:
         """Takes the units that explain the answers better. ``spreads`` are the features' deviations."""
         varying = spreads > 0
         units = np.array([spreads / (spreads.max() or 1), varying])

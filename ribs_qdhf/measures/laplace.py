@@ -24,7 +24,7 @@ class Laplace:
             self._root = triangular_product(1, self._inverse, evidence.T, side=1, lower=True, trans_a=True).T
 
     @classmethod
-    def from_state(cls, state: State, parameters: int) -> "Laplace":
+    def from_state(cls, state: State, parameters: int) -> Laplace:
         """Undoes :meth:`state_dict`, checked."""
         laplace = cls.__new__(cls)
         laplace._root, laplace._inverse = state["root"], state["inverse"]

@@ -41,7 +41,7 @@ class Answers:
     def __len__(self) -> int:
         return len(self.triplets)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Answers":
+    def __getitem__(self, rows: np.ndarray | slice) -> Answers:
         return Answers(self.triplets[rows], self.weights[rows], self.ties[rows])
 
     @cached_property
@@ -66,11 +66,11 @@ class Habits:
     skip_rate: float = 0.0
 
     @classmethod
-    def from_state(cls, state: State) -> "Habits":
+    def from_state(cls, state: State) -> Habits:
         """Undoes ``asdict``, checked."""
         return cls(**check_numbers("The judge's habits", state))
 
-    def suited_to(self, answers: Answers, error_rate: float | None) -> "Habits":
+    def suited_to(self, answers: Answers, error_rate: float | None) -> Habits:
         """A start for tuning, which allows for every kind of answer given. ``error_rate`` fixes that one."""
         rate = self.error_rate if error_rate is None else max(error_rate, 1e-9)
         if not (share := answers.tie_share):
@@ -104,7 +104,7 @@ class Habits:
         determined: float,
         price: float,
         fixed_rate: bool,
-    ) -> tuple[float, "Habits"]:
+    ) -> tuple[float, Habits]:
         """A stretch of the measures that raises the evidence, and likelier habits.
 
         Args:

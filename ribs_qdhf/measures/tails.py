@@ -28,7 +28,7 @@ class Tails:
     gain: np.ndarray
 
     @classmethod
-    def of(cls, standard: np.ndarray) -> "Tails | None":
+    def of(cls, standard: np.ndarray) -> Tails | None:
         """Makes each heavy-tailed feature as Gaussian as it can. None if there is no such feature."""
         squares = standard**2
         columns = np.flatnonzero(np.einsum("ij,ij->j", squares, squares) > _HEAVY_KURTOSIS * len(standard))
@@ -61,14 +61,14 @@ class Tails:
         )
 
     @classmethod
-    def from_state(cls, state: State) -> "Tails":
+    def from_state(cls, state: State) -> Tails:
         """Undoes :meth:`state_dict`."""
         return cls(*(np.asarray(state[name]) for name in _STORED))
 
     def state_dict(self) -> State:
         return dict(zip(_STORED, vars(self).values(), strict=True))
 
-    def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> "Tails":
+    def restandardized(self, scale: np.ndarray, shift: np.ndarray) -> Tails:
         """The same functions, of features ``x`` whose former values were ``x * scale + shift``."""
         scale = np.where(scale[self.columns] > 0, scale[self.columns], 1)
         return replace(self, centres=(self.centres - shift[self.columns]) / scale, widths=self.widths / scale)

@@ -1,7 +1,5 @@
 """Any torch module, trained on judgments."""
 
-from __future__ import annotations
-
 import copy
 
 import numpy as np

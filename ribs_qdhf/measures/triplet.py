@@ -1,7 +1,5 @@
 """The default measure model."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from functools import cache
 from typing import Literal, Self

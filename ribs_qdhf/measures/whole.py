@@ -44,7 +44,7 @@ class Doubt:
     deviations: np.ndarray
 
     @classmethod
-    def from_state(cls, state: State, features: int) -> "Doubt":
+    def from_state(cls, state: State, features: int) -> Doubt:
         """Undoes :meth:`state_dict`, checked."""
         size = len(state["metric"])
         squares = (check_array(name, state[name], (size,), rows=size) for name in ("metric", "deviations"))

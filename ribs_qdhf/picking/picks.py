@@ -1,7 +1,5 @@
 """A few good and varied items out of many, by the features' own distance or by a judge's."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any

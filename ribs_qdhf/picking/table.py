@@ -45,7 +45,7 @@ class Table:
     rows: list[list[str]]
 
     @classmethod
-    def read(cls, file: Path, known: Collection[str] = ()) -> "Table":
+    def read(cls, file: Path, known: Collection[str] = ()) -> Table:
         """Reads a file. A row with one of the ``known`` names is preferred as the header."""
         text = read_text(file, MOST_MIB)
         separator = max(SEPARATORS, key=lambda each: _fit(RowReader(file, text[: 2**22]), each))
@@ -70,7 +70,7 @@ class Table:
         )
         return cls(file, separator, header_line, header, [line for line, _ in rows], body)
 
-    def without_header(self, names: Sequence[str]) -> "Table":
+    def without_header(self, names: Sequence[str]) -> Table:
         """For a file whose first row is data too."""
         lines, rows = [self.header_line, *self.lines], [self.header, *self.rows]
         return Table(self.file, self.separator, 0, list(names), lines, rows)

@@ -1,7 +1,5 @@
 """Triplets from an older study, as a CSV of item numbers or names."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The learning that all the schedulers share, layered over a stock scheduler's ask and tell."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from concurrent.futures import Future

@@ -44,7 +44,7 @@ class Exhibit(NamedTuple):
     is_picture: bool
 
     @classmethod
-    def of(cls, shown: Any) -> "Exhibit":
+    def of(cls, shown: Any) -> Exhibit:
         """From what a ``show`` returned. An animation is sent as its last frame."""
         if isinstance(shown, str):
             quoted = json.dumps(encode(shown).content.decode(), ensure_ascii=False)

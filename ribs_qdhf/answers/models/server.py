@@ -65,7 +65,7 @@ class ModelServer:
             problem = f"did not answer within {self._client.timeout} seconds"
         except openai.APIConnectionError as error:
             problem = f"could not be reached: {self.quoted(str(error.__cause__ or error))}"
-        except (openai.APIError, ValueError, LookupError, AttributeError, TypeError):
+        except openai.APIError, ValueError, LookupError, AttributeError, TypeError:
             problem = "sent something that is no chat completion. An address usually ends in /v1"
         raise JudgeError(f"The model {self.name} {problem}. The replies so far are stored.")
 

@@ -1,7 +1,5 @@
 """Several archives, each with its own measure, driving one search."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Mapping
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """Novelty: how far a solution's measures are from those of its nearest neighbours."""
 
-from __future__ import annotations
-
 from typing import Self
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Steady-state populations, as pyribs archives: novelty search and its kin, and plain fitness."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, Self

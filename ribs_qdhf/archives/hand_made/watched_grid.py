@@ -1,7 +1,5 @@
 """The base of the grids that differ from MAP-Elites in which parents they give."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

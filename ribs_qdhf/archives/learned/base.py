@@ -1,7 +1,5 @@
 """What every archive with learned measures does, however it arranges its elites."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """Learned measures over pyribs' CVT archive."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import numpy as np

@@ -33,20 +33,20 @@ class Encoder:
     frame: np.ndarray
 
     @classmethod
-    def random(cls, feature_dim: int, measure_dim: int, seed: int | None) -> "Encoder":
+    def random(cls, feature_dim: int, measure_dim: int, seed: int | None) -> Encoder:
         """A random projection, to serve until there is a model."""
         frame = np.random.default_rng(seed).normal(0, feature_dim**-0.5, (feature_dim, measure_dim))
         return cls(None, np.zeros(feature_dim), frame)
 
     @classmethod
-    def plain(cls, feature_dim: int, seed: int | None) -> "Encoder":
+    def plain(cls, feature_dim: int, seed: int | None) -> Encoder:
         """Keeps the features' own distances, until there is a model. Past MAX_AXES, it nearly does."""
         if feature_dim > MAX_AXES:
             return cls.random(feature_dim, MAX_AXES, seed)
         return cls(None, np.zeros(feature_dim), np.eye(feature_dim))
 
     @classmethod
-    def around(cls, model: MeasureModel, features: np.ndarray, measure_dim: int | None) -> "Encoder":
+    def around(cls, model: MeasureModel, features: np.ndarray, measure_dim: int | None) -> Encoder:
         """Centres the measures of ``features``, far outliers aside, and scales them to a mean square of 1.
 
         With None for ``measure_dim``, there are as many as the model gives.
@@ -61,7 +61,7 @@ class Encoder:
         return cls(model, centre, plain.frame / (spread if spread > 1e-12 * np.abs(centre).max() else 1))
 
     @classmethod
-    def from_state(cls, state: State, feature_dim: int, measure_dim: int) -> "Encoder":
+    def from_state(cls, state: State, feature_dim: int, measure_dim: int) -> Encoder:
         """Undoes :meth:`state_dict`, checked."""
         model = state["model"]
         if model is not None and not isinstance(model, MeasureModel):
@@ -73,7 +73,7 @@ class Encoder:
     def state_dict(self) -> State:
         return {"model": self.model, "centre": self.centre, "frame": self.frame}
 
-    def turned_to(self, previous: "Encoder | None", features: np.ndarray) -> "Encoder":
+    def turned_to(self, previous: Encoder | None, features: np.ndarray) -> Encoder:
         """Rotates and reflects to match ``previous`` on ``features``, or else to their principal axes."""
         measures = self(features)
         if previous is None:
@@ -83,7 +83,7 @@ class Encoder:
             turn = orthogonal_procrustes(measures, previous(features))[0]
         return replace(self, frame=self.frame @ turn)
 
-    def steadied_by(self, previous: "Encoder", features: np.ndarray) -> "Encoder":
+    def steadied_by(self, previous: Encoder, features: np.ndarray) -> Encoder:
         """Like :meth:`turned_to`, but keeps the axes' order: only those about equally spread are mixed."""
         measures, before = self(features)[:, :_ALIGNED], previous(features)[:, :_ALIGNED]
         spreads, frame, start = measures.std(axis=0)[: before.shape[1]], self.frame.copy(), 0

@@ -1,7 +1,5 @@
 """Learned measures over pyribs' grid."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any, Literal
 

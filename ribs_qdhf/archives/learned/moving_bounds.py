@@ -1,7 +1,5 @@
 """What the learned grid and CVT archives share: cells within bounds that follow the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 

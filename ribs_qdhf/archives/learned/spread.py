@@ -1,7 +1,5 @@
 """An archive without cells or bounds, whose elites are evenly spread over learned measures."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, Self
 
 import numpy as np

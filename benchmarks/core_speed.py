@@ -96,7 +96,7 @@ def processes():
         "`import qd_envs, ribs_qdhf`": partial(process, "-c", "import qd_envs, ribs_qdhf"),
     }
     # In turns, so that a busy moment costs each alike.
-    results = list(map(min, *([job() for job in jobs.values()] for _ in range(3))))
+    results = list(map(min, *([job() for job in jobs.values()] for _ in range(3)), strict=True))
     print_markdown(
         ["New process", "Time", "Over stock", "Over tuned", "Peak memory"],
         [

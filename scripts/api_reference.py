@@ -133,7 +133,7 @@ def parameters(function: Definition, *, typed: bool) -> list[str]:
         one(*pair) for pair in zip(given.args, defaults, strict=True) if pair[0].arg not in ("self", "cls")
     ]
     texts += [one(given.vararg, stars="*")] if given.vararg else ["*"] * bool(given.kwonlyargs)
-    texts += map(one, given.kwonlyargs, given.kw_defaults)
+    texts += map(one, given.kwonlyargs, given.kw_defaults, strict=True)
     return texts + ([one(given.kwarg, stars="**")] if given.kwarg else [])
 
 

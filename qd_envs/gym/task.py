@@ -127,7 +127,7 @@ class GymTask:
                     total, observations, _ = self._episode(envs.next(), weights, seed)
                     sampled = observations[np.minimum(self._sampled_steps, len(observations) - 1)]
                     measures = [self._measure(name, observations) for name in self._measures]
-                    sums = list(map(operator.add, sums, [total, sampled.ravel(), *measures]))
+                    sums = list(map(operator.add, sums, [total, sampled.ravel(), *measures], strict=True))
                 return [each / len(self._seeds) for each in sums]
 
             yield score

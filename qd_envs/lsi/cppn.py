@@ -54,7 +54,7 @@ class CppnGenerator:
 
     def _draw(self, latent: torch.Tensor) -> torch.Tensor:
         parts = latent.split([math.prod(shape) for shape in SHAPES])
-        switches, palette, first, second, last = map(torch.reshape, parts, SHAPES)
+        switches, palette, first, second, last = map(torch.reshape, parts, SHAPES, strict=True)
         # The strength, from 0.3 to 1.3, of each motif that is on.
         motifs = {
             name: 0.3 + math.tanh(value - self.rarity)

@@ -44,7 +44,7 @@ def kind_of(source: Any) -> str:
 
         parts = part_names(source)
     else:
-        parts = getattr(source, "components", ())
+        parts = getattr(source, "components", [])
     return "default" if any(part.startswith("tokenizer") for part in parts) else "unprompted"
 
 

@@ -175,7 +175,7 @@ def _add_points(state: Arrays, wrap: bool, sites: np.ndarray, new: np.ndarray) -
         for hit in range(find_at_most(distances, top, reach, found)):
             other = found[hit]
             distance = distances[other]
-            site = np.int64(other) if distance == 0 else site
+            site = int(other) if distance == 0 else site
             # The list's new last entry, found before the shift so as not to wait for its store.
             last = max(lists[other, np.uint64(width - 1)], min(lists[other, np.uint64(width)], distance))
             lengths[other], reach[other], novelty[other] = (

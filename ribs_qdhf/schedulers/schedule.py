@@ -52,7 +52,7 @@ def plan_fits(schedule: Schedule | None, budget: int, iterations: int | None) ->
     shares = [check_count("A number of judgments in the schedule", schedule[moment], 0) for moment in moments]
     if sum(shares) > budget:
         raise ValueError(f"The schedule asks for {sum(shares)} judgments, but the budget is {budget}.")
-    return list(map(PlannedFit, moments, moments, accumulate(shares)))
+    return list(map(PlannedFit, moments, moments, accumulate(shares), strict=True))
 
 
 def _with_equal_shares(windows: list[tuple[int, int]], budget: int) -> list[PlannedFit]:

@@ -76,7 +76,7 @@ class Reader:
                 likes = (
                     like if isinstance(like, list | tuple) and len(like) == len(node) else [None] * len(node)
                 )
-                return list(map(decode, node, likes))
+                return list(map(decode, node, likes, strict=True))
             case {"$tag": str(tag)}:
                 return self._object(node, tag, like)
             case {"$same": list(place)}:

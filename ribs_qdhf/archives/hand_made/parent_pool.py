@@ -134,7 +134,8 @@ class ParentPool:
     def _set_records(self, cells: np.ndarray, objective: np.ndarray, pressure: float) -> np.ndarray:
         """Returns by how much each solution's merit beats the record, in each member but the guide."""
         reached, records = self._first_reached[cells[0]], self._records[cells[1:]]
-        over = self._merit(objective, reached, pressure) - self._merit(*np.moveaxis(records, 2, 0), pressure)
+        record = self._merit(records[..., 0], records[..., 1], pressure)
+        over = self._merit(objective, reached, pressure) - record
         member, row = np.nonzero(over > 0)
         if len(row):
             taken = cells[1 + member, row]

@@ -18,7 +18,7 @@ class WatchedGrid(GridArchive):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._layout = layout_of(self) | {"measures": ((self.measure_dim,), self.dtypes["measures"])}
+        self._layout = layout_of(self) | {"measures": ((int(self.measure_dim),), self.dtypes["measures"])}
 
     def _watch(self, rows: Rows, cells: np.ndarray, won: np.ndarray) -> None:
         raise NotImplementedError

@@ -62,7 +62,7 @@ class LearnedMeasureArchive(LearnedCells, GridArchive):
     @property
     def boundaries(self) -> list[np.ndarray]:
         """The current edges of the cells along each axis."""
-        return list(map(np.linspace, self.lower_bounds, self.upper_bounds, self.dims + 1))
+        return list(map(np.linspace, self.lower_bounds, self.upper_bounds, self.dims + 1, strict=True))
 
     def index_of(self, measures: ArrayLike) -> np.ndarray:
         """Returns the cells of ``(n, measure_dim)`` measures."""

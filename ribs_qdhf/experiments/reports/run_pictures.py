@@ -1,5 +1,6 @@
 """A run's pictures."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +97,7 @@ def scores_figure(run: Run) -> Figure:
     iterations = [row["iteration"] for row in run.metrics]
     for ax, (title, lines) in zip(axes, panels.items(), strict=True):
         for label, column in lines.items():
-            values = [row.get(column) for row in run.metrics]
+            values = [row.get(column, math.nan) for row in run.metrics]
             ax.plot(iterations, values, label=label, marker="." * (len(values) < 20))
         for number, fit in enumerate(run.fits):
             ax.axvline(fit.iteration + 1, color="0.6", linestyle=":", label=None if number else "fit")

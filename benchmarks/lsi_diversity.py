@@ -1,4 +1,4 @@
-"""Galleries from a real diffusion model: the default search beside its controls, at equal budgets.
+"""Galleries from a real diffusion model: the search beside picks from random images, at equal budgets.
 
 python -m benchmarks.lsi_diversity --out runs/lsi-diversity
 
@@ -27,21 +27,20 @@ MODELS = {"generator": "google/ddpm-cifar10-32"}
 OTHER_MODEL = "microsoft/resnet-50"
 SUBJECTS = ["an airplane", "a frog", "a horse"]
 SEARCHES = {
-    "qdhf": {},
-    "no-judgments": {"method": "no-judgments"},
-    "qdhf, all random": {"initial": 600, "iterations": 1, "min_quantile": 0.92},
+    "qdhf": {"method": "qdhf"},
+    "qdhf, all random": {"method": "qdhf", "initial": 600, "iterations": 1, "min_quantile": 0.92},
 }
 PICK_QUALITIES = [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6]
 
 
-def galleries(task, seed, searches):
+def galleries(task, seed):
     """Yields each method's name and gallery. All render the same number of images."""
     budget = Settings.for_task(task).evaluations
     settings = Settings.for_task(task, seed=seed, method="best-of-n", initial=budget, iterations=1)
     count, pool = settings.capacity, best_random(task, settings, budget)
     yield "best-of-n", take(pool, slice(count))
     yield "random", take(pool, np.random.default_rng(seed).choice(len(pool["objective"]), count, False))
-    yield "varied pick", varied_pick(pool, count)
+    yield "varied-pick", varied_pick(pool, count)
 
     def judge(*sides):
         return task.judge(*({"solution": pool["solution"][side["solution"]]} for side in sides))
@@ -51,11 +50,11 @@ def galleries(task, seed, searches):
     for name, model in [("pick", None), ("judged pick", learned)]:
         for quality in PICK_QUALITIES:
             yield f"{name} {quality}", take(pool, items(quality).picked(model))
-    for name in searches:
+    for name in SEARCHES:
         yield name, Run(task, Settings.for_task(task, seed=seed, **SEARCHES[name])).finish().elites()
 
 
-def measure(out, subjects, seeds, searches):
+def measure(out, subjects, seeds):
     task = other = None
     for subject, seed in itertools.product(subjects, seeds):
         if (path := out / f"{subject} {seed}.npz").exists():
@@ -65,7 +64,7 @@ def measure(out, subjects, seeds, searches):
         task.use_folder(out)  # So the prompts share their random images.
         other = other or task.load_similarity(OTHER_MODEL)
         rows, images = [], {}
-        for method, gallery in galleries(task, seed, searches):
+        for method, gallery in galleries(task, seed):
             rows.append({"subject": subject, "seed": seed, "method": method})
             rows[-1] |= gallery_metrics(task, gallery, other)
             if not method[-1].isdigit():  # Points on a curve are neither shown nor labelled.
@@ -79,7 +78,6 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--subjects", nargs="+", default=SUBJECTS, help="Of CIFAR-10, with their article.")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
-    parser.add_argument("--searches", nargs="+", choices=SEARCHES, default=list(SEARCHES))
     given = parser.parse_args()
-    measure(given.out, given.subjects, given.seeds, given.searches)
+    measure(given.out, given.subjects, given.seeds)
     report(given.out)

@@ -26,7 +26,7 @@ CLASSES = [
     "a truck",
 ]
 CURVES = {"pick": "Picks from random images", "judged pick": "The same, with as many answers"}
-SHOWN = ["best-of-n", "varied pick", "qdhf"]
+SHOWN = ["best-of-n", "varied-pick", "qdhf"]
 
 
 def labeller():
@@ -90,7 +90,8 @@ def print_tables(rows):
     labelled, ours = rows.dropna(subset="on_topic"), rows[rows.method == "qdhf"]
     by_method = labelled.groupby("method", sort=False)
     print_markdown(["Method", *columns], [[name, *figures(group)] for name, group in by_method])
-    print_markdown(["Prompt", *columns], [[name, *figures(group)] for name, group in ours.groupby("subject")])
+    by_prompt = labelled[labelled.method.isin(SHOWN)].groupby(["subject", "method"], sort=False)
+    print_markdown(["Prompt", "Method", *columns], [[*names, *figures(group)] for names, group in by_prompt])
     print(
         f"qdhf lies beyond both curves in {(ours.beyond > 0).sum()} of {len(ours)} runs, by a mean of "
         f"{ours.beyond.mean():.3f} in the ratio (signed-rank p = {wilcoxon(ours.beyond).pvalue:.2g})."
@@ -106,10 +107,11 @@ def plot_curves(rows, path):
     for name, label in CURVES.items():
         curve = curve_of(means, name)
         axes.plot(curve.clip_score, curve.other_mean_pd, ".-", label=label)
-    for name, point in means[~means.index.str.contains("pick")].iterrows():
+    for name, point in means[~means.index.str.contains("pick 0")].iterrows():
         place = point.clip_score, point.other_mean_pd
         axes.plot(*place, "o", color="C3" if name.split(",")[0] == "qdhf" else "0.2")
-        axes.annotate(name, place, (5, 4), textcoords="offset points")
+        side = {"xytext": (6, 0)} if name in SHOWN else {"xytext": (-6, 0), "ha": "right"}
+        axes.annotate(name, place, textcoords="offset points", va="center", **side)
     axes.set(xlabel="Mean CLIP score", ylabel="Mean pairwise distance, by ResNet-50")
     axes.legend(loc="lower left")
     figure.savefig(path, dpi=120)

@@ -54,7 +54,7 @@ PRESETS = {
         steps=None,
         scorer="timm/vit_base_patch32_clip_224.openai",
         similarity="facebook/dinov2-small",
-        settings=_SMALL,
+        settings=_SMALL | {"method": "varied-pick"},  # The search did no better on so few images.
     ),
     # Scoring is nearly all of the work here, so the models are the small ones.
     "cppn": Preset(

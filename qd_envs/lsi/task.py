@@ -24,7 +24,7 @@ from qd_envs.task import Evaluation, as_solutions
 
 # Below the score of any image.
 BLANK_SCORE = float(clip_score(np.array(-1.01)))
-PICKED_FROM = 4  # A varied pick of random images takes its choice from the best, this many times its size.
+_PINNED = 4 * SIDE**2  # Of the first batch: enough for a collage of its best, and for a varied pick.
 
 
 class LatentIlluminationTask:
@@ -163,7 +163,7 @@ class LatentIlluminationTask:
         valid = np.count_nonzero(features, axis=1) > 0
         # Not a matrix product, whose rounding depends on the batch.
         objective = np.where(valid, clip_score((features * self._prompt_vector).sum(axis=1)), BLANK_SCORE)
-        self._studio.pin_first(latents[np.argsort(-objective, kind="stable")[: PICKED_FROM * SIDE**2]])
+        self._studio.pin_first(latents[np.argsort(-objective, kind="stable")[:_PINNED]])
         best = objective.argmax()
         features[~valid] = features[best] if valid.any() else self._best_features
         if objective[best] > self._best_objective:

@@ -99,7 +99,8 @@ class Run:
         if last and self.search.learning:
             self.search.learning.finish_fits()
         self.finished, fitted = last, len(self.fits) > fits
-        if fitted or last or self.iteration % -(-self.settings.iterations // _METRIC_ROWS) == 0:
+        due = self.iteration % -(-self.settings.iterations // _METRIC_ROWS) == 0
+        if fitted or last or (due and not self.search.choose):  # A choice is too slow to make so often.
             if self.metrics and self.metrics[-1]["iteration"] == self.iteration:
                 self.metrics.pop()  # Only the totals have changed since.
             self.metrics.append({"iteration": self.iteration, "fit": int(fitted), **flatten(self.scores())})
@@ -113,7 +114,7 @@ class Run:
 
     def scores(self) -> dict[str, Any]:
         """The scores so far."""
-        objective = self.archive.data("objective")
+        objective = self.search.result(["objective"])["objective"]
         scores: dict[str, Any] = {
             "evaluations": self.evaluations,
             "judgments": self.judgments_used,
@@ -135,7 +136,7 @@ class Run:
     def elites(self) -> Rows:
         """The archive's ``solution``, ``objective``, ``measures``, ``features`` and hand-made measures."""
         features = self.search.features_field
-        rows = self.archive.data(
+        rows = self.search.result(
             ["solution", "objective", "measures", features, *self.search.fields.values()]
         )
         return {"features" if name == features else name: values for name, values in rows.items()}
@@ -144,7 +145,7 @@ class Run:
         """The elites, on the grid over the ground truth."""
         assert self.truth is not None
         return self._score_grid().add(
-            *self.archive.data(["objective", self.search.fields[self.truth]], "tuple")
+            *self.search.result(["objective", self.search.fields[self.truth]]).values()
         )
 
     def afresh(self) -> Run:

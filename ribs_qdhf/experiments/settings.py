@@ -15,7 +15,7 @@ _METHODS = (
     "From features alone: aurora-pre-pca, aurora-inc-pca, aurora-pre-ae, aurora-inc-ae. "
     "One hand-made measure: map-elites, cvt-map-elites, dns, menov, mepgd, ns, nslc. "
     "Several: me-me, menov-menov, ns-ns, ns-nslc, frontier, qdhf-frontier. "
-    "Baselines: fitness, best-of-n, best-of-n-plus. Your own: module:function."
+    "Baselines: fitness, best-of-n, best-of-n-plus, varied-pick. Your own: module:function."
 )
 EMITTERS = ("gaussian", "iso-line", "cma-me", "cma-mae")
 
@@ -102,7 +102,10 @@ class Settings:
         """The task's own settings, then those of ``overrides`` that are not None."""
         from qd_envs.task import FullTask
 
-        chosen = {**FullTask.of(task).settings, **{k: v for k, v in overrides.items() if v is not None}}
+        own, given = dict(FullTask.of(task).settings), {k: v for k, v in overrides.items() if v is not None}
+        if own.get("method") == "varied-pick" and given.keys() & {"judge", "judgments"}:
+            del own["method"]  # It asks nothing.
+        chosen = own | given
         settings = cls(**{"initial": chosen.get("batch_size", cls.initial), **chosen})
         if overrides.get("iterations") not in (None, settings.iterations):
             raise ValueError("Give either --iterations or --evaluation-budget.")

@@ -38,7 +38,7 @@ def test_every_method_keeps_each_solution_with_its_own_result(name, method):
     settings = Settings(method=method, iterations=8, batch_size=12, initial=12, judgments=20, dims=(4, 4))
     elites = Run(task, settings).finish().elites()
     assert_true_to_their_features(task, elites)
-    assert method == "best-of-n" or elites["features"].sum(axis=1).max() > 5
+    assert method in ("best-of-n", "varied-pick") or elites["features"].sum(axis=1).max() > 5
 
 
 def test_best_of_n_keeps_a_text_once():

@@ -65,7 +65,7 @@ PAGE = {
 TRUST = {"trust": _option(bool, None, "Run the code that someone else's folder names.", "--trust")}
 _NAMED_TASK_OPTIONS = {
     "prompt": _option(str, "Task", "lsi: what the images should show."),
-    "generator": _option(str, "Task", "lsi: cppn, or a diffusers model's name or folder."),
+    "generator": _option(str, "Task", "lsi: cppn, or the name or folder of a diffusers pipeline."),
     "preset": _option(str, "Task", "lsi: paper, for the QDHF paper's models and settings."),
     "trust_remote_code": _option(
         bool, "Task", "lsi: allow models that run downloaded code.", "--trust-remote-code"

@@ -46,7 +46,9 @@ def run(
     spec, asked_for = options.task_spec(task, given), options.overrides(given)
     options.check_judge(given, given["judge"])
     _check_prompts([spec], given)
-    name = f"{given['prompt'] or task} {method} seed{given['seed'] or 0}"
+    # For images, the default method is known only once the generator is.
+    named = (given["method"] or "") if task == "lsi" else method
+    name = f"{given['prompt'] or task} {named} seed{given['seed'] or 0}"
     with nullcontext(out) if out else creation.new_folder(name) as folder:
         if given["prompts"]:
             _run_prompts(spec, folder, asked_for, given)

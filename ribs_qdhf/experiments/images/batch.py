@@ -13,8 +13,7 @@ from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.images.comparison import TABLE, compare
 from ribs_qdhf.experiments.images.metrics import print_metrics
 from ribs_qdhf.experiments.images.prompts import read_prompts
-from ribs_qdhf.experiments.images.random_galleries import VARIED
-from ribs_qdhf.experiments.methods import baselines
+from ribs_qdhf.experiments.images.random_galleries import BEST, VARIED
 from ribs_qdhf.experiments.session import Options, run_in_folder
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
@@ -23,6 +22,7 @@ from ribs_qdhf.storage.files import FORMAT_VERSION, write_json
 
 BATCH, BY_PROMPT, METRICS = "batch.json", "prompts.csv", "comparison.json"
 BASELINES = "_baselines"  # No prompt's folder has an underscore.
+_DRAWN = BEST, "best-of-n-plus"  # A varied pick needs no images of its own.
 
 
 def prompt_tasks(spec: TaskSpec, prompts_file: Path) -> dict[str, TaskSpec]:
@@ -69,7 +69,7 @@ def run_prompts(
             if (place / files.RUN).exists():
                 Manifest.read(place, trust=True).check_same_run(one, settings)
         if left := sum(_finished(place, other_model) is None for place in places):
-            images = left * (1 + len(baselines.METHODS)) * settings.evaluations
+            images = left * (1 + len(_DRAWN)) * settings.evaluations
             console.print(f"Prompts to do: {left}. With the baselines, up to {first.describe_cost(images)}")
         rows = []
         for number, (prompt, one, place) in enumerate(zip(prompts, specs, places, strict=True), 1):
@@ -114,8 +114,7 @@ def _run_prompt(
     shared = (
         place.parent / BASELINES if task.generator.identity("a") == task.generator.identity("b") else None
     )
-    methods = list(baselines.METHODS)
-    return compare(task, place, methods=methods, shared_cache=shared, other_model=other, console=console)
+    return compare(task, place, methods=_DRAWN, shared_cache=shared, other_model=other, console=console)
 
 
 def _means(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -12,18 +12,16 @@ from rich.console import Console
 from qd_envs.arranging import SIDE, arrange
 from qd_envs.lsi import LatentIlluminationTask, pictures
 from qd_envs.lsi.similarity import SimilarityModel
-from qd_envs.lsi.task import PICKED_FROM
 from ribs_qdhf.experiments.folder import files
 from ribs_qdhf.experiments.folder.manifest import Manifest
 from ribs_qdhf.experiments.images.metrics import gallery_metrics
-from ribs_qdhf.experiments.images.random_galleries import VARIED, best_random, varied_pick
+from ribs_qdhf.experiments.images.random_galleries import BEST, VARIED, best_random, varied_pick
 from ribs_qdhf.experiments.methods import baselines
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.rows import Rows, take
 from ribs_qdhf.storage.files import atomic_write
 
 COMPARISON, TABLE = "comparison.png", "table3.csv"
-_BEST = "best-of-n"
 
 
 def report(task: Any, folder: Path) -> None:
@@ -32,10 +30,13 @@ def report(task: Any, folder: Path) -> None:
     That start costs no more images, but has fewer, as the picture says. `compare` spends equal budgets.
     """
     settings, elites = _read(folder)
+    if settings.method == VARIED:  # Best-of-n draws the same images.
+        compare(task, folder)
+        return
     files.write_csv(folder / TABLE, [{"method": settings.method, **gallery_metrics(task, elites)}])
     if settings.method not in baselines.METHODS:
-        start = replace(settings, method=_BEST, iterations=1)
-        pool = best_random(task, start, PICKED_FROM * SIDE**2)
+        start = replace(settings, method=BEST, iterations=1)
+        pool = best_random(task, start, baselines.PICKED_FROM * SIDE**2)
         _save_picture(folder, task, task, pool, start.evaluations)
 
 
@@ -43,7 +44,7 @@ def compare(
     task: LatentIlluminationTask,
     folder: Path,
     *,
-    methods: Sequence[str] = (_BEST,),
+    methods: Sequence[str] = (BEST,),
     shared_cache: Path | None = None,
     other_model: SimilarityModel | None = None,
     console: Console | None = None,
@@ -68,12 +69,13 @@ def compare(
 
     rows = []
     for method in methods:
-        size = PICKED_FROM * max(count, SIDE**2) if method == _BEST else count
+        size = baselines.PICKED_FROM * max(count, SIDE**2) if method == BEST else count
         pool = best_random(drawing, replace(settings, method=method), size, keep, console)
-        galleries = {method: take(pool, slice(count))} if method != settings.method else {}
-        if method == _BEST and len(pool["objective"]):
+        galleries = {method: take(pool, slice(count))}
+        if method == BEST and len(pool["objective"]):
             galleries[VARIED] = varied_pick(pool, count)
             _save_picture(folder, task, drawing, pool, settings.evaluations)
+        galleries.pop(settings.method, None)
         rows += [
             {"method": name, **gallery_metrics(drawing, x, other_model)} for name, x in galleries.items()
         ]
@@ -98,8 +100,9 @@ def _save_picture(
         budget = f"from only {drawn:,} images, so not a fair comparison. For one, run: qdhf compare DIR"
     if len(pool["objective"]):
         count = arrange(elites["objective"]).size
-        panels.append(_panel(drawing, take(pool, slice(count)), f"{_BEST}, {budget}"))
-        panels.append(_panel(drawing, varied_pick(pool, count), f"A {VARIED} of the best, {budget}"))
+        panels.append(_panel(drawing, take(pool, slice(count)), f"{BEST}, {budget}"))
+        if settings.method != VARIED:
+            panels.append(_panel(drawing, varied_pick(pool, count), f"{VARIED}, {budget}"))
     with atomic_write(folder / COMPARISON) as file:
         pictures.side_by_side(panels).save(file, "png")
 

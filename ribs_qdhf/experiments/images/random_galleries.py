@@ -8,13 +8,12 @@ from rich.console import Console
 from rich.progress import track
 
 from qd_envs.lsi import LatentIlluminationTask
+from ribs_qdhf.experiments.methods.baselines import PICKED_FROM, most_varied
 from ribs_qdhf.experiments.run import Run
 from ribs_qdhf.experiments.settings import Settings
-from ribs_qdhf.picking.picks import pick
 from ribs_qdhf.rows import Rows, take
 
-VARIED = "varied pick"
-SCORE_GIVEN_UP = 1.0  # By a varied pick, against best-of-n's mean.
+BEST, VARIED = "best-of-n", "varied-pick"
 
 
 def best_random(
@@ -39,11 +38,6 @@ def best_random(
 
 
 def varied_pick(pool: Rows, count: int) -> Rows:
-    """The most varied `pick` from a sorted pool whose mean score is nearly that of its best ``count``."""
-    objective, features = pool["objective"], pool["features"]
-    count = min(count, len(np.unique(features, axis=0)))
-    for quality in np.linspace(0, 1, 41):
-        rows = pick(features, objective, count, quality=quality)
-        if objective[rows].mean() >= objective[:count].mean() - SCORE_GIVEN_UP:
-            break
-    return take(pool, rows)
+    """What the method of that name makes of a sorted pool."""
+    best = take(pool, slice(PICKED_FROM * count))
+    return take(best, most_varied(best["objective"], best["features"], count))

@@ -1,5 +1,6 @@
-"""Best-of-n: spend the whole budget on random solutions, and keep the best."""
+"""Best-of-n: spend the whole budget on random solutions, and keep the best or a varied pick."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,12 @@ from ribs_qdhf.archives.hand_made.populations import DistinctPopulation
 from ribs_qdhf.experiments.methods.parts import Method, Parts
 from ribs_qdhf.experiments.methods.search import Search
 from ribs_qdhf.experiments.tasks import initial_solutions
+from ribs_qdhf.picking.picks import pick
 from ribs_qdhf.rows import State
 from ribs_qdhf.validation import check_array
+
+PICKED_FROM = 4  # A varied pick takes its choice from the best, this many times its size.
+SCORE_GIVEN_UP = 1.0  # By a varied pick, against best-of-n's mean objective.
 
 
 class RandomEmitter(EmitterBase):
@@ -83,16 +88,33 @@ class RandomEmitter(EmitterBase):
         return drawn.astype(self._initial.dtype)
 
 
-def best_of_n(parts: Parts, candidates: int = 1) -> Search:
-    """Keeps as many solutions as a learned archive could hold."""
-    archive = DistinctPopulation(capacity=parts.capacity(), measure_dim=0, **parts.archive_options())
+def best_of_n(parts: Parts, candidates: int = 1, depth: int = 1) -> Search:
+    """Keeps as many solutions as a learned archive could hold, times ``depth``."""
+    archive = DistinctPopulation(capacity=depth * parts.capacity(), measure_dim=0, **parts.archive_options())
     emitter = RandomEmitter(
         archive, parts.task, parts.initial, parts.use("batch_size"), candidates, parts.seed()
     )
     return parts.hand_made(archive, [], emitter)
 
 
+def most_varied(objective: np.ndarray, features: np.ndarray, count: int) -> np.ndarray:
+    """The rows of the most varied `pick` whose mean objective is nearly that of the best ``count``."""
+    count = min(count, len(np.unique(features, axis=0)))
+    lowest = np.sort(objective)[-count:].mean() - SCORE_GIVEN_UP
+    for quality in np.linspace(0, 1, 41):
+        if objective[rows := pick(features, objective, count, quality=quality)].mean() >= lowest:
+            break
+    return rows
+
+
+def varied_pick(parts: Parts) -> Search:
+    """Gives up a little of best-of-n's objective for variety, by plain distance between features."""
+    count = parts.capacity()
+    return replace(best_of_n(parts, depth=PICKED_FROM), choose=partial(most_varied, count=count))
+
+
 METHODS: dict[str, Method] = {
     "best-of-n": best_of_n,
     "best-of-n-plus": partial(best_of_n, candidates=100),
+    "varied-pick": varied_pick,
 }

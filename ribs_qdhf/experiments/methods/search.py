@@ -1,6 +1,7 @@
 """What a method composes: a scheduler, and how to tell it an evaluation."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from qd_envs import Evaluation
 from ribs_qdhf.pyribs_internals import drop_batch, telling_only
+from ribs_qdhf.rows import Rows, take
 from ribs_qdhf.schedulers.learning import LearningScheduler
 
 
@@ -21,6 +23,7 @@ class Search:
         driven_by: The hand-made measures to tell, side by side. None tells features, for learned measures.
         features_field: The archive field that holds the task's features.
         climbs: Whether it has an evolution strategy, which needs no elite to go on from.
+        choose: Given the archive's objectives and features, says which rows are the result. By default all.
     """
 
     scheduler: Any
@@ -28,11 +31,19 @@ class Search:
     driven_by: list[str] | None
     features_field: str = "features"
     climbs: bool = False
+    choose: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @property
     def learning(self) -> LearningScheduler | None:
         """The scheduler, if it learns its measures."""
         return self.scheduler if isinstance(self.scheduler, LearningScheduler) else None
+
+    def result(self, fields: list[str]) -> Rows:
+        """Those fields of the elites."""
+        archive = self.scheduler.result_archive
+        if self.choose is None or archive.empty:
+            return archive.data(fields)
+        return take(archive.data(fields), self.choose(*archive.data(["objective", "features"], "tuple")))
 
     @property
     def is_stuck(self) -> bool:

@@ -37,7 +37,7 @@ def archive_figure(run: Run) -> Figure:
     grids = {"Final elites": run.archive_solutions(), "All solutions": run.all_solutions} if run.truth else {}
     panels = max(1, (learned is not None) + len(grids))
     figure, axes = _panels(panels, 3.8, 3.8, spare=1.1)
-    objective = run.archive.data("objective")
+    objective = run.search.result(["objective"])["objective"]
     # A few very poor elites would otherwise flatten the colours of all the rest.
     colours = {"cmap": "magma", "vmin": np.quantile(objective, 0.02), "vmax": objective.max()}
     if learned is not None:

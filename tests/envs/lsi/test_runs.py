@@ -11,9 +11,10 @@ from typer.testing import CliRunner
 from qd_envs.lsi import pictures
 from qd_envs.lsi.cppn import CppnGenerator
 from ribs_qdhf.experiments.cli import app
-from ribs_qdhf.experiments.images import gallery_metrics, read_prompts, run_prompts
+from ribs_qdhf.experiments.images import gallery_metrics, read_prompts, report, run_prompts
 from ribs_qdhf.experiments.images.random_galleries import varied_pick
 from ribs_qdhf.experiments.run import Run
+from ribs_qdhf.experiments.session import run_in_folder
 from ribs_qdhf.experiments.settings import Settings
 from ribs_qdhf.experiments.tasks import TaskSpec
 
@@ -74,11 +75,25 @@ def test_the_picture_says_when_baselines_had_fewer_images(qdhf, make, drawn, tmp
     assert all(caption[1].endswith("from 100 images") for caption in captions[-3:])
     assert list(drawn.values()) == [1] * 140
     best, varied, ours = table(tmp_path / "table3.csv")
-    assert [row["method"] for row in (best, varied, ours)] == ["best-of-n", "varied pick", "qdhf"]
+    assert [row["method"] for row in (best, varied, ours)] == ["best-of-n", "varied-pick", "qdhf"]
     assert best["elites"] == varied["elites"] == ours["elites"] == "9"
     latents = [np.frombuffer(latent, np.float32) for latent in drawn]
     scores = make(dtype=None).evaluate(latents[:60] + latents[100:]).objective
     assert float(best["clip_score"]) == pytest.approx(np.sort(scores)[-9:].mean(), abs=0.1)
+
+
+def test_picking_is_the_default_for_a_generator_that_takes_no_prompt(make, options, tmp_path):
+    changes = {"generator": lambda z: z.sigmoid(), "latent_shape": (3, 4, 4), "size": None}
+    task, sizes = make(**changes), {"initial": 40, "iterations": 6, "batch_size": 4, "capacity": 9}
+    assert Settings.for_task(task, judge="web").method == "qdhf"
+    run = run_in_folder(TaskSpec("lsi", options), tmp_path, sizes, task=task)
+    report(task, tmp_path)
+    best, ours = table(tmp_path / "table3.csv")
+    assert (best["method"], ours["method"], ours["elites"]) == ("best-of-n", "varied-pick", "9")
+    assert 0 < float(best["clip_score"]) - float(ours["clip_score"]) <= 1
+    assert run.scores()["mean_objective"] == pytest.approx(float(ours["clip_score"]))
+    alone = Run(task, Settings.for_task(task, method="best-of-n", **sizes)).finish().elites()
+    assert pdist(run.elites()["features"]).mean() > pdist(alone["features"]).mean()
 
 
 def test_only_image_runs_are_compared(tmp_path):
@@ -106,7 +121,7 @@ def test_the_papers_table_comes_from_one_command(qdhf, options, pipeline_folder,
     )
     assert result.exit_code == 0, result.output
     rows = table(tmp_path / "out/table3.csv")
-    assert [row["method"] for row in rows] == ["best-of-n", "varied pick", "best-of-n-plus", "qdhf-paper"]
+    assert [row["method"] for row in rows] == ["best-of-n", "varied-pick", "best-of-n-plus", "qdhf-paper"]
     assert len({row["elites"] for row in rows}) == 1
     assert all(0 < float(row["mean_pd"]) < 2 for row in rows)
 

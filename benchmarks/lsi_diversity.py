@@ -2,7 +2,8 @@
 
 python -m benchmarks.lsi_diversity --out runs/lsi-diversity
 
-Repeat the command to resume. The defaults were tuned on a car, a bird, a ship and a cat, with other seeds.
+It needs sentencepiece. Repeat the command to resume.
+The defaults were tuned on a car, a bird, a ship and a cat, with other seeds.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 """How each class is stored: by the state that it declares, by its attributes, or by both."""
 
+import dis
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -103,5 +104,11 @@ def _is_public(name: str) -> bool:
 
 
 def _assigned(*kinds: type) -> set[str]:
-    """The attributes that the classes' methods assign."""
-    return {name for kind in kinds for name in vars(kind).get("__static_attributes__", ())}
+    """The attributes that the classes' methods assign. ``__static_attributes__`` would miss ``x += 1``."""
+    methods = [member for kind in kinds for member in vars(kind).values() if hasattr(member, "__code__")]
+    return {
+        step.argval
+        for method in methods
+        for step in dis.get_instructions(method)
+        if step.opname == "STORE_ATTR"
+    }

@@ -1,5 +1,7 @@
+import gc
 import os
 import tempfile
+from pathlib import Path
 
 # The suite runs in several processes, whose thread pools would otherwise fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -7,6 +9,13 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 # The hub's HTTP client overflows on a timeout of years, which some mirrors ask for.
 os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
+# JAX's programs are compiled to run once.
+os.environ["XLA_FLAGS"] = "--xla_cpu_parallel_codegen_split_count=1 --xla_llvm_disable_expensive_passes=true"
+FIXTURES = Path(__file__).with_name("fixtures")
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(FIXTURES / "quick_start"), os.environ.get("PYTHONPATH")])
+)
+gc.set_threshold(100_000)
 # The key that signs run folders.
 _DATA = tempfile.TemporaryDirectory()
 os.environ["XDG_DATA_HOME"] = _DATA.name
@@ -28,6 +37,17 @@ from ribs_qdhf import (
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would look through every library.
+
+
+@pytest.fixture
+def children_without_torch(monkeypatch):
+    """pyribs imports torch wherever it is installed, which takes each child process seconds."""
+    monkeypatch.setenv("PYTHONPATH", str(FIXTURES / "no_torch"), prepend=os.pathsep)
+    monkeypatch.syspath_prepend(FIXTURES / "no_torch")  # Dask's workers take this process's path.
 
 
 class Arm:

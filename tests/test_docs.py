@@ -35,7 +35,9 @@ def leads_somewhere(page, link):
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, request):
+    if not re.search("torch|lsi", EXAMPLES[page], re.I):
+        request.getfixturevalue("children_without_torch")
     (tmp_path / "example.py").write_text(EXAMPLES[page], encoding="utf-8")
     result = subprocess.run(
         [sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True, check=False

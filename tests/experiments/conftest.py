@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 
 
 @pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
+def scratch(tmp_path, monkeypatch, children_without_torch):
     """An empty working directory, with user_tasks importable here and in child processes."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(HERE)

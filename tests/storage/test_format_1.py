@@ -126,7 +126,9 @@ def test_both_formats_open_when_every_private_attribute_is_renamed(tmp_path):
         source = path.read_text(encoding="utf-8")
         renamed = re.sub(rf"""(?<![\w"'}}])({"|".join(names)})\b""", r"\1_renamed", source)
         path.write_text(renamed, encoding="utf-8")
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ZIP.parent)])}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ZIP.parent), os.environ["PYTHONPATH"]])
+    }
     result = subprocess.run(
         [sys.executable, "-c", RENAMED],
         cwd=tmp_path,

@@ -6,6 +6,7 @@ import math
 import re
 import signal
 import time
+from collections import defaultdict
 from itertools import takewhile
 
 import httpx
@@ -128,9 +129,14 @@ def test_a_killed_run_resumes_with_every_answer_and_asks_none_twice(qdhf, tmp_pa
     with AnswerStore(tmp_path / "judgments.sqlite") as store:
         assert len(store.history()) == len(asked)
         assert len(store) == 160
+        answered_by = defaultdict(list)
+        for each in store.history().values():
+            answered_by[each.triplet[0], frozenset(each.triplet[1:])].append(each.participant)
     judgments = load_archive(tmp_path).judgments
     assert len(judgments) == 160
-    assert 0.3 < np.mean(judgments.weights < 0.2) < 0.7
+    # How many those are depends on who gave second opinions while a fit ran.
+    carelessly = sum(people == ["Lazy"] for people in answered_by.values())
+    assert np.sum(judgments.weights < 0.2) == carelessly > 30
 
 
 @pytest.fixture(scope="module")

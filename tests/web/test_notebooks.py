@@ -33,7 +33,7 @@ class Kernel:
 
 
 @pytest.fixture
-def kernel(tmp_path, monkeypatch):
+def kernel(tmp_path, monkeypatch, children_without_torch):
     monkeypatch.delenv("MPLBACKEND")
     kernel = Kernel(tmp_path)
     yield kernel

@@ -70,7 +70,9 @@ def answer_all(page):
         page.locator("#first").press("ArrowLeft")
 
 
-def test_the_inline_view_of_a_real_kernel_takes_answers_while_a_cell_runs(tmp_path, new_page):
+def test_the_inline_view_of_a_real_kernel_takes_answers_while_a_cell_runs(
+    tmp_path, new_page, children_without_torch
+):
     manager, kernel = start_new_kernel(cwd=tmp_path)
 
     def value_of(cell):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import gymnasium
 import jax
@@ -26,9 +27,14 @@ CLASSES = {"energy": KheperaxTask, "target": TargetKheperaxTask, "final_distance
 
 # Compiling Kheperax takes far longer than running it.
 quick_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
-every_layout = pytest.mark.parametrize("layout", ["standard", "pointmaze", "snake"])
-both_forms = pytest.mark.parametrize("quad", [False, True])
 every_objective = pytest.mark.parametrize("objective", CLASSES)
+
+
+def half_of_the_cases(half):
+    """Each takes seconds to compile. Either half has every pair of layout, form and objective."""
+    pairs = product(["standard", "pointmaze", "snake"], CLASSES)
+    cases = [(layout, number % 2 == half, objective) for number, (layout, objective) in enumerate(pairs)]
+    return pytest.mark.parametrize(("layout", "quad", "objective"), cases)
 
 
 @pytest.fixture(autouse=True)
@@ -62,9 +68,7 @@ def assert_same_episodes(objective, endpoints, fitnesses, descriptors):
     assert np.isclose(objective, fitnesses, rtol=1e-3, atol=1e-6)[close].mean() > 0.98
 
 
-@every_layout
-@both_forms
-@every_objective
+@half_of_the_cases(0)
 def test_random_policies_end_where_kheperax_does(layout, quad, objective):
     task = make_task("maze", layout=layout, quad=quad, objective=objective, normalize=False)
     solutions = task.initial_solutions(1000, seed=1)
@@ -90,9 +94,7 @@ def poses_to_test(layout, rng):
     return np.float32([layout.start, *np.column_stack([points, rng.uniform(-np.pi, np.pi, len(points))])])
 
 
-@every_layout
-@both_forms
-@every_objective
+@half_of_the_cases(1)
 def test_single_steps_match_kheperax(layout, quad, objective):
     """Three steps of given actions, which is enough to touch a wall, stick to it, and feel it a step late."""
     rng = np.random.default_rng(0)

@@ -1,6 +1,7 @@
 """A perceptron between any Gymnasium observation space and action space."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from gymnasium import spaces
 from qd_envs.robot.compiling import kernel
 
 
-@kernel
+@partial(kernel, nogil=False)  # It is too short to repay letting go of the GIL.
 def run_network(
     weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray, bounds: np.ndarray, outputs: np.ndarray
 ) -> None:

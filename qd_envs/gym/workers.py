@@ -28,7 +28,8 @@ Opener = Callable[[], AbstractContextManager[Callable[[np.ndarray], list[Any]]]]
 
 _SECONDS_BEFORE_STARTING = 0.2  # Of work, done or in sight. A worker takes most of a second to start.
 _SECONDS_PER_WORKER = 0.01  # The least share of a batch that repays the messages.
-_SECONDS_PER_PART = 0.05  # Episodes differ in length, so parts are small.
+_SECONDS_PER_PART = 0.25  # Episodes differ in length, so parts are small. They shrink towards the end.
+_PAUSE_SECONDS, _SECONDS_BETWEEN_PAUSES = 0.0003, 0.01
 _IDLE_SECONDS = 300
 
 
@@ -59,6 +60,7 @@ class Workers:
                 if row == 0:
                     batch.first_is_done.set()
                 settled = settled or self._share(batch, opener, len(rows) - row - 1)
+                batch.let_threads_run()
         return batch.results
 
     def refuse(self, reason: str) -> None:
@@ -107,6 +109,7 @@ class _Batch:
         self._front, self._back = 1, len(rows)  # Nobody has taken the rows between.
         self._lent: dict[int, Future[None]] = {}
         self._lock = threading.Lock()
+        self._paused_at = 0.0
 
     @property
     def has_work(self) -> bool:
@@ -119,6 +122,16 @@ class _Batch:
         if row in self._lent:
             self._lent[row].result()
         return self.results[row] is not None
+
+    def let_threads_run(self) -> None:
+        """Pauses now and then, or the threads that feed the workers would starve.
+
+        A waiting thread forces a switch only after an interval in which the GIL was never let go. A step
+        that calls NumPy or a kernel lets go of it often, and takes it back before that thread has woken.
+        """
+        if self.job and time.perf_counter() - self._paused_at > _SECONDS_BETWEEN_PAUSES:
+            time.sleep(_PAUSE_SECONDS)
+            self._paused_at = time.perf_counter()
 
     def contradicts(self, first: list[Any]) -> bool:
         """Whether this process gets another result for row 0."""

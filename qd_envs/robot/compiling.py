@@ -48,12 +48,12 @@ def _method_call(function: Callable[..., Any]) -> Callable[..., Any]:
     return wraps(function)(lambda owner, *arguments: getattr(owner, function.__name__)(*arguments))
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiles ``function`` on first use, caches it on disk, and runs it without the GIL."""
+def kernel(function: Callable[..., Any], nogil: bool = True) -> Callable[..., Any]:
+    """Compiles ``function`` on first use, caches it on disk, and by default runs it without the GIL."""
     # Numba only watches the kernel's own file. It names cache files after the qualified name, so a digest
     # there makes an edit to an inlined function in another file miss the cache.
     function.__qualname__ += f"_{_digest(function.__module__.split('.')[1])}"
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
     # With a read-only install and no writable home there is no cache, and each process compiles anew.
     with suppress(RuntimeError):
         dispatcher.enable_caching()

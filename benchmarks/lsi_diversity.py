@@ -3,7 +3,7 @@
 python -m benchmarks.lsi_diversity --out runs/lsi-diversity
 
 It needs sentencepiece. Repeat the command to resume.
-The defaults were tuned on a car, a bird, a ship and a cat, with other seeds.
+The settings were chosen on a car, a bird, a ship and a cat, with another seed.
 """
 
 import argparse

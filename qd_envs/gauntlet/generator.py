@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import count, pairwise, product
-from typing import TypeVar
 
 from qd_envs.gauntlet.drawings import CELL_HEIGHT, CELL_WIDTH, HALL_HEIGHT
 
@@ -36,14 +35,13 @@ _CORNER = 11
 Cell = tuple[int, int]  # Column and row. Rows -1 and 12 are the halls.
 Passages = dict[Cell, list[Cell]]
 Route = list[tuple[float, float]]
-T = TypeVar("T")
 
 
 class _Dice:
     def __init__(self, name: str) -> None:
         self._bytes = (byte for n in count() for byte in hashlib.sha512(f"{name} {n}".encode()).digest())
 
-    def pick(self, choices: Sequence[T]) -> T:
+    def pick[T](self, choices: Sequence[T]) -> T:
         return choices[(256 * next(self._bytes) + next(self._bytes)) % len(choices)]
 
 

@@ -16,7 +16,7 @@ _PUT_OFF = [
     *(f"sklearn.{name}" for name in ("cluster", "exceptions", "gaussian_process", "neighbors")),
     "sklearn.gaussian_process.kernels",
 ]
-_OBJECTS_PER_COLLECTION = 20_000  # At Python's 700, later imports set off several full collections.
+_OBJECTS_PER_COLLECTION = 20_000  # At Python's default, later imports set off several full collections.
 
 
 class _PutOff(ModuleType):

@@ -92,13 +92,10 @@ def run_prompts(
 
 def _finished(place: Path, other_model: str | None) -> list[dict[str, Any]] | None:
     done = files.read_json(place / METRICS) if (place / METRICS).exists() else None
-    if (
-        done
-        and done["other_model"] == other_model
-        and any(row["method"] == VARIED for row in done["methods"])
-    ):
-        return done["methods"]
-    return None
+    if not done or done["other_model"] != other_model:
+        return None
+    # 0.3.0 made no varied pick, and every prompt must add to the same means.
+    return done["methods"] if any(row["method"] == VARIED for row in done["methods"]) else None
 
 
 def _run_prompt(
